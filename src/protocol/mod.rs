@@ -1,0 +1,1 @@
+//! Articles, manifests, postage, keys and wildmats. Nothing here does I/O or reads a clock.
