@@ -1,0 +1,243 @@
+//! A parsed article (UN-RFC 0002).
+
+use std::cmp::Reverse;
+use std::fmt;
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+
+use super::canonical::Canonical;
+use super::encoding::words;
+use super::headers::{Layout, READER_HEADERS};
+use super::keys::Signature;
+use super::refusal::require;
+use super::ripening::{Point, RIPE};
+use super::{Blob, DAY, GroupId, Manifest, MessageId, PublicKey, Refusal, Timestamp, blob, postage, time};
+
+/// The most octets that any article may have, with CRLF line ends and before dot-stuffing.
+pub const MAX_ARTICLE: usize = 65536;
+
+/// What an article does, going by its `Control` header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// Creates or updates a group (UN-RFC 0004 §3).
+    Manifest,
+    /// An `rmgroup`: removes a group for good (UN-RFC 0013).
+    Removal,
+    /// Hands out the keys of a closed group: `key-update` or `key-grant` (UN-RFC 0004 §6).
+    KeyUpdate,
+    /// A post, or a control article that only a server needs to understand.
+    Other,
+}
+
+impl Kind {
+    fn of_control(control: &str) -> Self {
+        match (control, words(control).next()) {
+            ("manifest", _) => Self::Manifest,
+            ("rmgroup", _) => Self::Removal,
+            (_, Some("key-update" | "key-grant")) => Self::KeyUpdate,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// A well-formed article, with the octets that it arrived in.
+#[derive(Clone)]
+pub struct Article {
+    raw: Bytes,
+    layout: Layout,
+    id: MessageId,
+    group: GroupId,
+    author: PublicKey,
+    date: Timestamp,
+    kind: Kind,
+    manifest: Option<Box<Manifest>>,
+    stamp: OnceLock<Option<u32>>,
+}
+
+impl Article {
+    /// Checks size, syntax, `Date` and Group ID, and a manifest's JSON and numeric fields.
+    ///
+    /// The signature is left to [`verify`](Self::verify), as a trusted source does not need it.
+    pub fn parse(raw: Bytes) -> Result<Self, Refusal> {
+        require(raw.len() <= MAX_ARTICLE, Refusal::Size)?;
+        let text = str::from_utf8(&raw).map_err(|_| Refusal::Syntax)?;
+        let layout = Layout::parse(text).ok_or(Refusal::Syntax)?;
+        let header = |name: &str| layout.header(&raw, name);
+        let needed = |name: &str| header(name).ok_or(Refusal::Syntax);
+
+        require(has_fitting_headers(header), Refusal::Syntax)?;
+        let group = GroupId::parse(needed("Newsgroups")?).ok_or(Refusal::Syntax)?;
+        let id = needed("Message-ID")?.parse().map_err(|_| Refusal::Signature)?;
+        let author = needed("Author-Key")?.parse().map_err(|_| Refusal::Signature)?;
+        let date = time::parse_date(needed("Date")?).ok_or(Refusal::Date)?;
+        let kind = header("Control").map_or(Kind::Other, Kind::of_control);
+        let manifest = match kind {
+            Kind::Manifest => Some(Box::new(Manifest::parse(&text[layout.body_start()..])?)),
+            _ => None,
+        };
+        Ok(Self { raw, layout, id, group, author, date, kind, manifest, stamp: OnceLock::new() })
+    }
+
+    /// Checks the signature, and that the Message-ID follows from the signed content.
+    pub fn verify(&self) -> Result<(), Refusal> {
+        let signature = self.header("Signature").and_then(Signature::parse).ok_or(Refusal::Signature)?;
+        let canonical = self.canonical();
+        require(canonical.message_id(&signature) == self.id, Refusal::Signature)?;
+        require(self.author.has_signed(canonical.signed_message(), &signature), Refusal::Signature)
+    }
+
+    /// The octets as received. Relay these; never rebuild an article (UN-RFC 0005 §3).
+    pub fn raw(&self) -> &Bytes {
+        &self.raw
+    }
+
+    /// The `Message-ID`.
+    pub fn id(&self) -> &MessageId {
+        &self.id
+    }
+
+    /// The one group in `Newsgroups`.
+    pub fn group(&self) -> &GroupId {
+        &self.group
+    }
+
+    /// The `Author-Key`.
+    pub fn author(&self) -> &PublicKey {
+        &self.author
+    }
+
+    /// The `Date`.
+    pub fn date(&self) -> Timestamp {
+        self.date
+    }
+
+    /// A header's trimmed value. The name may be in any case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.layout.header(&self.raw, name)
+    }
+
+    /// The bits that the stamp is worth: as many as it claims, or none if the work falls short.
+    pub fn postage(&self) -> u32 {
+        self.stamp().unwrap_or(0)
+    }
+
+    /// What the article does.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// The group's settings, if the article is a manifest.
+    pub fn manifest(&self) -> Option<&Manifest> {
+        self.manifest.as_deref()
+    }
+
+    /// The blobs that the article names; none if its `Blobs` header is malformed.
+    pub fn blobs(&self) -> Vec<Blob> {
+        self.header("Blobs").and_then(blob::parse_list).unwrap_or_default()
+    }
+
+    /// The author's `ripe@` group, if a server needs its manifest to price this article.
+    pub fn ripe_group(&self) -> Option<GroupId> {
+        self.ripening_header()
+            .filter(|_| !self.is_ripe_manifest())
+            .and_then(|_| GroupId::of(RIPE, &self.author))
+    }
+
+    /// Whether `ripe` is the author's `ripe@` manifest and has the point that `Key-Ripening` names.
+    pub fn is_ripened_by(&self, ripe: &Article) -> bool {
+        let chain = ripe.manifest().and_then(|manifest| manifest.chain.as_ref());
+        let (Some(chain), Ok(Some(point))) = (chain, self.claimed_point()) else { return false };
+        ripe.author == self.author && ripe.is_ripe_manifest() && chain.contains(&point)
+    }
+
+    /// Whether this manifest replaces `held`, one of the same group: by a higher serial or, on a tie,
+    /// by the lower Message-ID (UN-RFC 0004 §3.2).
+    pub fn supersedes(&self, held: &Article) -> bool {
+        let (Some(ours), Some(theirs)) = (self.manifest(), held.manifest()) else { return false };
+        (ours.serial, Reverse(&self.id)) > (theirs.serial, Reverse(&held.id))
+    }
+
+    /// A key for a stable sort that puts each article after those it depends on (UN-RFC 0017 §3).
+    pub fn delivery_rank(&self) -> u8 {
+        match self.kind {
+            Kind::Manifest if self.is_ripe_manifest() => 0,
+            Kind::Manifest => 1,
+            Kind::KeyUpdate => 2,
+            Kind::Other => 3,
+            Kind::Removal => 4,
+        }
+    }
+
+    /// Whether this is a manifest dated before the retention period: the node's, or its own if shorter.
+    pub fn is_aged(&self, node_retention_days: u32, now: Timestamp) -> bool {
+        self.manifest().is_some_and(|manifest| {
+            let days =
+                manifest.retention_days.unwrap_or(Manifest::DEFAULT_RETENTION_DAYS).min(node_retention_days);
+            self.date < now.saturating_sub(Timestamp::from(days) * DAY)
+        })
+    }
+
+    /// An invalid stamp does not pay even a price of zero.
+    pub(super) fn require_postage(&self, bits: u32) -> Result<(), Refusal> {
+        require(self.stamp().is_some_and(|paid| paid >= bits), Refusal::Postage)
+    }
+
+    /// The point that `Key-Ripening` names, unproven.
+    pub(super) fn claimed_point(&self) -> Result<Option<Point>, Refusal> {
+        self.ripening_header().map(|header| Point::parse(header).ok_or(Refusal::Syntax)).transpose()
+    }
+
+    pub(super) fn is_ripe_manifest(&self) -> bool {
+        self.kind == Kind::Manifest && self.group.name() == RIPE && self.group.is_owned_by(&self.author)
+    }
+
+    pub(super) fn header_names(&self) -> impl Iterator<Item = &[u8]> {
+        self.layout.fields(&self.raw).map(|(name, _)| name)
+    }
+
+    pub(super) fn body(&self) -> &[u8] {
+        &self.raw[self.layout.body_start()..]
+    }
+
+    fn ripening_header(&self) -> Option<&str> {
+        self.header("Key-Ripening").filter(|value| !value.is_empty())
+    }
+
+    fn stamp(&self) -> Option<u32> {
+        *self
+            .stamp
+            .get_or_init(|| postage::stamp_value(self.header("Proof-Of-Work")?, &self.canonical().digest()))
+    }
+
+    fn canonical(&self) -> Canonical {
+        Canonical::new(self.layout.fields(&self.raw), self.body())
+    }
+}
+
+/// Whether the needed headers are there and the forbidden ones are not (UN-RFC 0002 §2).
+fn has_fitting_headers<'a>(header: impl Fn(&str) -> Option<&'a str>) -> bool {
+    let has = |name: &str| header(name).is_some();
+    let has_fitting_envelope = if has("Encrypted") {
+        !has("From") && !has("Subject")
+    } else {
+        header("Control").is_some_and(|verb| !verb.is_empty()) || (has("From") && has("Subject"))
+    };
+    header("Unseenet-Version") == Some("1")
+        && has("Signature")
+        && has("Proof-Of-Work")
+        && !READER_HEADERS.into_iter().any(has)
+        && has_fitting_envelope
+}
+
+impl fmt::Debug for Article {
+    // The content stays out of logs.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Article")
+            .field("id", &self.id)
+            .field("group", &self.group)
+            .field("kind", &self.kind)
+            .field("octets", &self.raw.len())
+            .finish_non_exhaustive()
+    }
+}

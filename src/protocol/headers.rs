@@ -1,0 +1,131 @@
+//! The header section of an article (UN-RFC 0002 §1).
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::encoding::is_space;
+
+/// What a server adds for newsreaders. They are never part of an article (UN-RFC 0002 §2.4).
+pub(super) const READER_HEADERS: [&str; 2] = ["Path", "Xref"];
+
+/// Drops the `Path` and `Xref` headers that a server adds for readers. Copies only if one is there.
+pub fn strip_reader_headers(raw: Bytes) -> Bytes {
+    let is_for_readers = |line: &[u8]| {
+        let name = line.split(|&octet| octet == b':').next().unwrap_or(line);
+        name.len() < line.len()
+            && READER_HEADERS.iter().any(|added| added.as_bytes().eq_ignore_ascii_case(name))
+    };
+    let mut kept = Vec::new();
+    let mut copied_to = 0;
+    for line in lines(&raw).take_while(|line| !is_blank(&raw[line.clone()])) {
+        if is_for_readers(&raw[line.clone()]) {
+            kept.extend_from_slice(&raw[copied_to..line.start]);
+            copied_to = line.end;
+        }
+    }
+    if copied_to == 0 {
+        return raw;
+    }
+    kept.extend_from_slice(&raw[copied_to..]);
+    kept.into()
+}
+
+/// Where an article's headers and body lie in its octets, which the caller keeps.
+#[derive(Clone)]
+pub(super) struct Layout {
+    /// In the order of the canonical form.
+    fields: Vec<Field>,
+    body_start: usize,
+}
+
+#[derive(Clone)]
+struct Field {
+    name: Range<usize>,
+    value: Range<usize>,
+}
+
+impl Layout {
+    /// Fails on a folded line, a malformed or repeated name, or a missing empty line.
+    pub fn parse(text: &str) -> Option<Self> {
+        let raw = text.as_bytes();
+        let mut fields = Vec::with_capacity(12);
+        let mut lines = lines(raw);
+        let body_start = loop {
+            let line = lines.next()?;
+            if is_blank(&raw[line.clone()]) {
+                break line.end;
+            }
+            fields.push(Field::parse(&text[line.clone()], line.start)?);
+        };
+        let order = |a: &Field, b: &Field| name_order(&raw[a.name.clone()], &raw[b.name.clone()]);
+        fields.sort_unstable_by(order);
+        fields.is_sorted_by(|a, b| order(a, b).is_lt()).then_some(Self { fields, body_start })
+    }
+
+    /// Names and trimmed values, sorted by [`name_order`].
+    pub fn fields<'a>(&self, raw: &'a [u8]) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+        self.fields.iter().map(|field| (&raw[field.name.clone()], &raw[field.value.clone()]))
+    }
+
+    pub fn header<'a>(&self, raw: &'a [u8], name: &str) -> Option<&'a str> {
+        let (_, value) = self.fields(raw).find(|(found, _)| found.eq_ignore_ascii_case(name.as_bytes()))?;
+        str::from_utf8(value).ok()
+    }
+
+    pub fn body_start(&self) -> usize {
+        self.body_start
+    }
+}
+
+impl Field {
+    fn parse(line: &str, line_start: usize) -> Option<Self> {
+        let name_len = line.bytes().position(|octet| !octet.is_ascii_alphanumeric() && octet != b'-')?;
+        let value = line[name_len..].strip_prefix(':')?.trim_start_matches(is_space);
+        let value_start = line_start + line.len() - value.len();
+        (name_len > 0).then(|| Self {
+            name: line_start..line_start + name_len,
+            value: value_start..value_start + value.trim_end_matches(is_space).len(),
+        })
+    }
+}
+
+/// Orders header names by their octets in lower case (UN-RFC 0002 §3).
+pub(super) fn name_order(a: &[u8], b: &[u8]) -> Ordering {
+    a.iter().map(u8::to_ascii_lowercase).cmp(b.iter().map(u8::to_ascii_lowercase))
+}
+
+/// The complete lines, each with its line end.
+fn lines(raw: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    memchr::memchr_iter(b'\n', raw)
+        .scan(0, |start, newline| Some(std::mem::replace(start, newline + 1)..newline + 1))
+}
+
+fn is_blank(line: &[u8]) -> bool {
+    line.iter().all(|octet| matches!(octet, b'\r' | b'\n'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strips_reader_headers_but_not_the_body() {
+        let served = Bytes::from("path: x\r\nPathway: y\r\nXref: z\r\n\r\nPath: body\r\n");
+        assert_eq!(strip_reader_headers(served), "Pathway: y\r\n\r\nPath: body\r\n");
+    }
+
+    #[test]
+    fn leaves_a_clean_article_in_place() {
+        let clean = Bytes::from("A: b\r\n\r\nPath: body\r\n");
+        assert_eq!(strip_reader_headers(clean.clone()).as_ptr(), clean.as_ptr());
+    }
+
+    #[test]
+    fn refuses_malformed_sections() {
+        for text in ["A: b\r\n", ": b\r\n\r\n", "A b\r\n\r\n", "A: b\r\n c\r\n\r\n", "A: b\r\na: c\r\n\r\n"] {
+            assert!(Layout::parse(text).is_none(), "{text:?}");
+        }
+    }
+}
