@@ -89,7 +89,10 @@ fn data_channel(field: &str, content: Value) -> Value {
 }
 
 fn chain_to_json(chain: &Chain) -> Value {
-    let to_json = |segment: &Segment| json!({ "t": segment.iterations, "y": BASE64.encode(&segment.end), "pi": BASE64.encode(&segment.proof) });
+    let to_json = |segment: &Segment| {
+        let (end, proof) = (BASE64.encode(&segment.end), BASE64.encode(&segment.proof));
+        json!({ "t": segment.iterations, "y": end, "pi": proof })
+    };
     json!({ "alg": ALGORITHM, "segments": chain.segments.iter().map(to_json).collect::<Vec<_>>() })
 }
 
