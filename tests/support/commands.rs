@@ -1,0 +1,84 @@
+//! A record of the commands that clients sent through a proxy.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::articles::Article;
+use super::wire::{block_follows, word};
+
+/// Command lines of all connections in order of arrival, without their blocks. Clones share one record.
+#[derive(Clone, Default)]
+pub struct Commands(Arc<Mutex<Vec<String>>>);
+
+impl Commands {
+    pub fn record(&self, line: &str) {
+        self.0.lock().push(line.to_owned());
+    }
+
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+
+    pub fn count(&self, verb: &str) -> usize {
+        self.arguments(verb).len()
+    }
+
+    /// The first argument of each command with this verb.
+    pub fn arguments(&self, verb: &str) -> Vec<String> {
+        let lines = self.0.lock();
+        lines.iter().filter(|line| word(line, 0) == verb).map(|line| word(line, 1).to_owned()).collect()
+    }
+
+    /// Where the first command with this verb stands.
+    #[track_caller]
+    pub fn position(&self, verb: &str) -> usize {
+        let position = self.0.lock().iter().position(|line| word(line, 0) == verb);
+        position.unwrap_or_else(|| panic!("{verb} was never sent"))
+    }
+
+    /// Asserts that no command offered or sent any of these articles.
+    #[track_caller]
+    pub fn assert_never_offered<'a>(&self, articles: impl IntoIterator<Item = &'a Article>) {
+        let offers = ["CHECK", "TAKETHIS", "IHAVE"].map(|verb| self.arguments(verb)).concat();
+        for article in articles {
+            assert!(!offers.contains(&article.id), "{} in {} was offered", article.id, article.group);
+        }
+    }
+}
+
+/// Picks the command lines out of what one client sends, however that is cut into chunks.
+pub struct Tap {
+    commands: Commands,
+    line: Vec<u8>,
+    in_block: bool,
+}
+
+impl Tap {
+    pub fn new(commands: Commands) -> Self {
+        Self { commands, line: Vec::new(), in_block: false }
+    }
+
+    pub fn feed(&mut self, chunk: &[u8]) {
+        for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
+            self.line.extend(piece);
+            if piece.ends_with(b"\n") {
+                self.end_line();
+            }
+        }
+    }
+
+    fn end_line(&mut self) {
+        let line = String::from_utf8_lossy(&self.line);
+        if self.in_block {
+            self.in_block = line != ".\r\n";
+        } else if word(&line, 0).contains(':') {
+            // A header, so the server has said to go ahead with IHAVE or POST.
+            self.in_block = true;
+        } else {
+            self.in_block = block_follows(&line);
+            self.commands.record(line.trim_end());
+        }
+        self.line.clear();
+    }
+}

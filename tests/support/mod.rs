@@ -1,0 +1,41 @@
+//! Real servers, the real binary and faulty networks on loopback, for tests and benchmarks.
+//!
+//! Everything here blocks, panics when it cannot do its job, and cleans up when dropped.
+//! `scripts/install-tools` installs the programs that it runs.
+
+#![allow(dead_code, unused_imports, reason = "each binary that includes this module uses a part of it")]
+
+mod acceptor;
+mod articles;
+mod client;
+mod commands;
+mod config;
+mod engine;
+mod link;
+mod metrics;
+mod node;
+mod port;
+mod process;
+mod report;
+mod scripted;
+mod signing;
+mod socks;
+mod tools;
+mod wait;
+mod wire;
+
+pub use articles::{Article, Author, Manifest, in_parallel, profiles};
+pub use client::Client;
+pub use commands::Commands;
+pub use config::Peer;
+pub use engine::{Daemon, Engine};
+pub use link::{Link, Shape};
+pub use metrics::Metrics;
+pub use node::{Node, PASSPHRASE};
+pub use port::Port;
+pub use process::Output;
+pub use report::{PeerReport, Report};
+pub use scripted::{Answer, ScriptedPeer};
+pub use socks::OnionProxy;
+pub use wait::eventually;
+pub use wire::{Reply, Request};
