@@ -156,13 +156,9 @@ fn the_mirror_gives_the_servers_verdict_on_manifests_and_removals() {
     let mut judged = 0;
     for case in Case::from_peers().filter(|case| case.quirk.is_none() && case.has_real_thresholds()) {
         let Ok(article) = Article::parse(octets(&case.article)) else { continue };
-        let mut key_bound = KeyBound::default();
-        if article.kind() == Kind::Removal {
-            // The recorded removals are of ordinary groups, and the rules are the same.
-            key_bound.insert(article.group().name(), 1024);
-        }
-        let is_state =
-            matches!(article.kind(), Kind::Manifest | Kind::Removal) && key_bound.contains(article.group());
+        let key_bound = KeyBound::default();
+        let is_state = article.kind() == Kind::Removal
+            || (article.kind() == Kind::Manifest && key_bound.contains(article.group()));
         if !is_state || left_to_the_store.contains(&case.name.as_str()) {
             continue;
         }

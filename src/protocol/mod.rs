@@ -56,6 +56,7 @@ pub use key_bound::KeyBound;
 pub use keys::{ParseKeyError, PublicKey, SecretKey};
 pub use manifest::Manifest;
 pub use message_id::{MessageId, ParseMessageIdError};
+pub use mirror::VERIFIES_RIPENING;
 pub use node_info::NodeInfo;
 pub use policy::Policy;
 pub use refusal::Refusal;

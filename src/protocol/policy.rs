@@ -36,7 +36,7 @@ pub struct Policy {
     pub excludes: Wildmat,
     /// Which new groups are taken: `accept` (all), `trusted` or `manual`.
     pub new_groups: String,
-    /// Whether only the manifests and removals of key-bound groups are carried. Our own extension.
+    /// Whether only key-bound manifests, and removals, are carried. Our own extension.
     pub state_only: bool,
 }
 
@@ -116,8 +116,8 @@ impl Policy {
             Refusal::Size,
         )?;
         match self.carries(article.group(), key_bound) {
-            // A node without sites still passes their removals on.
-            Err(Refusal::Site) if article.kind() == Kind::Removal => {}
+            // A node without sites, or without ordinary groups, still passes their removals on.
+            Err(Refusal::Site | Refusal::NotCarried) if article.kind() == Kind::Removal => {}
             verdict => verdict?,
         }
         require(

@@ -24,10 +24,12 @@ const STATE_INTERVAL: Timestamp = HOUR;
 ///
 /// The proofs of a `ripe@` manifest take milliseconds each, so they come last, after its postage.
 pub fn examine(article: &Article, policy: &Policy, key_bound: &KeyBound) -> Result<(), Refusal> {
-    require(key_bound.contains(article.group()), Refusal::NotCarried)?;
-    let Some(manifest) = article.manifest() else {
-        return require(article.kind() == Kind::Removal, Refusal::NotCarried);
-    };
+    // Even a node that never had the group keeps its removal and passes it on (UN-RFC 0013 §4).
+    if article.kind() == Kind::Removal {
+        return require(article.group().is_owned_by(article.author()), Refusal::Owner);
+    }
+    let manifest =
+        article.manifest().filter(|_| key_bound.contains(article.group())).ok_or(Refusal::NotCarried)?;
     let is_ripe = article.is_ripe_manifest();
     require(VERIFIES_RIPENING || !is_ripe, Refusal::Unverifiable)?;
 

@@ -1,0 +1,331 @@
+//! The asking side (UN-RFC 0040 §4.3).
+//!
+//! Requests may be pipelined: take as many as [`Exchange::next_request`] gives, and hand back each answer
+//! when it comes. The index may change meanwhile. A range is compared again just before it is asked about,
+//! so what another peer has filled in by then costs nothing.
+
+use std::collections::VecDeque;
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+
+use super::answer::SPLIT_BITS;
+use super::plan::{self, Step};
+use super::wire::{self, Claim, Line, WireError};
+use super::{Difference, Fingerprint, Index, Item, Range, Scope, Settled};
+
+/// How much an exchange asks at once, and when it gives up.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Range lines that one answer may come to.
+    pub answer_lines: usize,
+    /// Items that one request may ask to have listed.
+    pub answer_items: u64,
+    /// Requests awaiting their answer.
+    pub requests_ahead: usize,
+    /// Items that we lack and whose list is on its way: enough to keep a link busy, and few enough that
+    /// several peers seldom list the same ones.
+    pub lacking_ahead: u64,
+    /// Times that one range may be narrowed.
+    pub rounds: u32,
+    /// Ranges waiting to be asked about.
+    pub open_ranges: usize,
+    /// Items that the peer may hold.
+    pub items: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            answer_lines: wire::MAX_RANGES,
+            answer_items: 16_384,
+            requests_ahead: 32,
+            lacking_ahead: 3072,
+            rounds: 24,
+            open_ranges: 500_000,
+            items: 100_000_000,
+        }
+    }
+}
+
+/// Why an exchange ended early. Each is the peer's fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ExchangeError {
+    /// The answer does not parse.
+    #[error("malformed reconciliation answer, {0}")]
+    Wire(#[from] WireError),
+    /// The answer leaves out a range, adds one, or repeats one without narrowing it.
+    #[error("the reconciliation answer does not match the ranges asked about")]
+    Unasked,
+    /// One of the [`Limits`] was reached.
+    #[error("the reconciliation does not converge")]
+    Endless,
+}
+
+/// What an exchange has cost so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cost {
+    /// The longest chain of requests that each had to wait for the answer before.
+    pub round_trips: u32,
+    /// Requests made.
+    pub requests: u64,
+    /// Octets of range lines, both ways.
+    pub octets: u64,
+}
+
+/// One message to send. It is handed back with its answer.
+#[derive(Debug)]
+pub struct Request {
+    /// The range lines.
+    pub block: Vec<u8>,
+    asked: Vec<Asked>,
+    lacking: u64,
+}
+
+#[derive(Debug)]
+struct Asked {
+    range: Range,
+    /// None asks for a list.
+    stated: Option<Fingerprint>,
+    round: u32,
+}
+
+/// A range whose fingerprints differ, or have not been compared yet.
+#[derive(Clone, Copy)]
+struct Open {
+    range: Range,
+    theirs: Option<Fingerprint>,
+    /// How many more items they had there than we.
+    lacking: u64,
+    round: u32,
+}
+
+/// The outcome for a part of the key space.
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// Differences that were not settled before.
+    pub differences: Vec<Difference>,
+    /// Settled differences that no longer hold, because the peer's side has changed.
+    pub outdated: Vec<Difference>,
+}
+
+/// One reconciliation with one peer.
+pub struct Exchange {
+    limits: Limits,
+    settled: Settled,
+    /// A stack, so that work goes deep first and stays bounded.
+    open: Vec<Open>,
+    listed: VecDeque<(Range, Vec<Item>)>,
+    requests_ahead: usize,
+    lacking_ahead: u64,
+    items_listed: u64,
+    filling: bool,
+    order: StdRng,
+    cost: Cost,
+}
+
+impl Exchange {
+    /// Our items compared for one [`Findings`].
+    const FINDINGS_ITEMS: usize = 2048;
+
+    /// Starts an exchange over `scope`. `seed` decides the order of the parts, so that exchanges with
+    /// several peers fill different ones.
+    pub fn new(scope: &Scope, settled: Settled, limits: Limits, seed: u64) -> Self {
+        Self {
+            limits,
+            settled,
+            open: scope
+                .ranges()
+                .iter()
+                .map(|&range| Open { range, theirs: None, lacking: 0, round: 1 })
+                .collect(),
+            listed: VecDeque::new(),
+            requests_ahead: 0,
+            lacking_ahead: 0,
+            items_listed: 0,
+            filling: true,
+            order: StdRng::seed_from_u64(seed),
+            cost: Cost::default(),
+        }
+    }
+
+    /// From now on, leaves aside the groups that only the peer has.
+    pub fn stop_filling(&mut self) {
+        self.filling = false;
+    }
+
+    /// What the exchange has cost so far.
+    pub fn cost(&self) -> Cost {
+        self.cost
+    }
+
+    /// At least this many of the peer's items are lacking in ranges not yet listed.
+    pub fn lacking(&self) -> u64 {
+        self.lacking_ahead + self.open.iter().map(|open| open.lacking).sum::<u64>()
+    }
+
+    /// The next request, or None until more answers are in. With none outstanding, None means the end.
+    pub fn next_request(&mut self, index: &Index) -> Option<Request> {
+        if self.requests_ahead >= self.limits.requests_ahead
+            || self.lacking_ahead >= self.limits.lacking_ahead
+        {
+            return None;
+        }
+        let mut asked = Vec::new();
+        let (mut lines, mut items, mut lacking) = (0, 0, 0);
+        while items < self.limits.answer_items && lacking <= self.limits.lacking_ahead / 4 {
+            let Some(open @ Open { range, theirs, round, .. }) = self.open.pop() else { break };
+            let ours = self.settled.expected(index, range);
+            if theirs.is_some_and(|theirs| ours.matches(&theirs)) || !(self.filling || ours.count > 0) {
+                continue;
+            }
+            let their_count = theirs.map_or(0, |theirs| theirs.count);
+            let gap = if self.filling { their_count.abs_diff(ours.count) } else { 0 };
+            let step =
+                if theirs.is_some() { plan::step(their_count, gap, round) } else { Step::Narrow { bits: 0 } };
+            let (bits, answer_lines) = match step {
+                Step::List => (None, 1),
+                // A listed piece is one line, but is given the room of four to keep answers small.
+                Step::Finish { bits } => (Some(bits), 4 << bits),
+                Step::Narrow { bits } => (Some(bits), 1 << (bits + SPLIT_BITS)),
+            };
+            lines += answer_lines;
+            if lines > self.limits.answer_lines && !asked.is_empty() {
+                self.open.push(open);
+                break;
+            }
+            match bits {
+                Some(bits) => asked.extend(range.split(bits).filter_map(|range| {
+                    let ours = self.settled.expected(index, range);
+                    (self.filling || ours.count > 0).then(|| Asked {
+                        range,
+                        stated: Some(ours.fingerprint()),
+                        round,
+                    })
+                })),
+                None => {
+                    items += their_count;
+                    lacking += their_count.saturating_sub(ours.count + 1);
+                    asked.push(Asked { range, stated: None, round });
+                }
+            }
+        }
+        self.cost.round_trips = self.cost.round_trips.max(asked.iter().map(|asked| asked.round).max()?);
+        asked.sort_unstable_by_key(|asked| asked.range);
+        let mut block = Vec::with_capacity(asked.len() * 176);
+        for asked in &asked {
+            match &asked.stated {
+                Some(fingerprint) => wire::write_fingerprint(&mut block, asked.range, fingerprint),
+                // The answer does not depend on the items that we list, so we spare the link.
+                None => wire::write_list(&mut block, asked.range, 0),
+            }
+        }
+        self.requests_ahead += 1;
+        self.lacking_ahead += lacking;
+        self.cost.requests += 1;
+        self.cost.octets += block.len() as u64;
+        Some(Request { block, asked, lacking })
+    }
+
+    /// Takes in the answer to `request`.
+    pub fn absorb(&mut self, index: &Index, request: Request, answer: &[u8]) -> Result<(), ExchangeError> {
+        self.requests_ahead -= 1;
+        self.lacking_ahead -= request.lacking;
+        self.cost.octets += answer.len() as u64;
+        let opened = self.open.len();
+        let mut lines = wire::parse_answer(answer)?.into_iter();
+        for asked in &request.asked {
+            // The lines must cover the range exactly: a part passed over would count as equal.
+            let mut rest = Some(asked.range);
+            while let Some(uncovered) = rest {
+                let line = lines.next().ok_or(ExchangeError::Unasked)?;
+                if line.0.first() != uncovered.first() || line.0.last() > uncovered.last() {
+                    return Err(ExchangeError::Unasked);
+                }
+                rest = uncovered.after(line.0.last());
+                self.absorb_line(index, asked, line)?;
+            }
+        }
+        self.open[opened..].shuffle(&mut self.order);
+        if lines.next().is_some() {
+            Err(ExchangeError::Unasked)
+        } else if self.open.len() > self.limits.open_ranges || self.items_listed > self.limits.items {
+            Err(ExchangeError::Endless)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn absorb_line(
+        &mut self,
+        index: &Index,
+        asked: &Asked,
+        (range, claim): Line,
+    ) -> Result<(), ExchangeError> {
+        match claim {
+            Claim::List(items) => {
+                self.items_listed += items.len() as u64;
+                self.listed.push_back((range, items));
+            }
+            _ if asked.stated.is_none() => return Err(ExchangeError::Unasked),
+            Claim::Same => {}
+            Claim::Fingerprint(_) if range == asked.range => return Err(ExchangeError::Unasked),
+            Claim::Fingerprint(theirs) => {
+                let ours = self.settled.expected(index, range);
+                if ours.matches(&theirs) {
+                    return Ok(());
+                }
+                if asked.round >= self.limits.rounds || theirs.count > self.limits.items {
+                    return Err(ExchangeError::Endless);
+                }
+                let lacking = theirs.count.saturating_sub(ours.count);
+                self.open.push(Open { range, theirs: Some(theirs), lacking, round: asked.round + 1 });
+            }
+        }
+        Ok(())
+    }
+
+    /// Compares a bounded part of what the peer has listed. None when all lists have been gone through.
+    pub fn next_findings(&mut self, index: &Index) -> Option<Findings> {
+        self.listed.front()?;
+        let mut findings = Findings::default();
+        while findings.differences.len() < Self::FINDINGS_ITEMS {
+            let Some((mut range, mut theirs)) = self.listed.pop_front() else { break };
+            // A peer with few items lists a range in which we may have millions.
+            if let Some(cut) = index.items(range).nth(Self::FINDINGS_ITEMS).map(|item| item.key)
+                && let Some((rest, part)) = range.after(cut).zip(Range::new(range.first(), cut))
+            {
+                let later = theirs.split_off(theirs.partition_point(|item| item.key <= cut));
+                self.listed.push_front((rest, later));
+                range = part;
+            }
+            findings.outdated.extend(self.settled.within(range).filter(|settled| {
+                let listed = theirs.binary_search_by_key(&settled.key, |item| item.key).ok();
+                listed.map(|at| &theirs[at].id) != settled.theirs.as_ref()
+            }));
+            let new =
+                |found: &Difference| (self.filling || found.ours.is_some()) && !self.settled.contains(found);
+            findings.differences.extend(differences(index.items(range), theirs).filter(new));
+        }
+        Some(findings)
+    }
+}
+
+/// Walks two ascending lists side by side.
+fn differences<'a>(
+    ours: impl Iterator<Item = &'a Item>,
+    theirs: Vec<Item>,
+) -> impl Iterator<Item = Difference> {
+    let (mut ours, mut theirs) = (ours.peekable(), theirs.into_iter().peekable());
+    std::iter::from_fn(move || {
+        loop {
+            let key = ours.peek().copied().into_iter().chain(theirs.peek()).map(|item| item.key).min()?;
+            let our_id = ours.next_if(|item| item.key == key).map(|item| &item.id);
+            let their_id = theirs.next_if(|item| item.key == key).map(|item| item.id);
+            if our_id != their_id.as_ref() {
+                return Some(Difference { key, ours: our_id.cloned(), theirs: their_id });
+            }
+        }
+    })
+}
