@@ -1,0 +1,259 @@
+//! The shape of `instep.toml`, and the rules that span several keys.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use super::{Config, HomeConfig, Limits, Password, PeerConfig, ServerConfig};
+use crate::nntp::Address;
+use crate::protocol::{
+    GroupId, KeyBound, MAX_ARTICLE, MinRipe, Policy, PublicKey, VERIFIES_RIPENING, Wildmat,
+};
+use crate::reconcile::Scope;
+
+const DEFAULT_MAX_AGED_MANIFESTS: u64 = 5000;
+
+/// What is wrong, and at which octet of the file.
+pub(super) struct Mistake {
+    pub at: usize,
+    pub cause: String,
+}
+
+fn mistake<T>(value: &Spanned<T>, cause: impl ToString) -> Mistake {
+    Mistake { at: value.span().start, cause: cause.to_string() }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    data_dir: Option<PathBuf>,
+    name: Option<Spanned<String>>,
+    listen: Option<Spanned<String>>,
+    http: Option<Spanned<String>>,
+    socks: Option<Address>,
+    key_bound: Option<Spanned<Value>>,
+    #[serde(default)]
+    key_bound_names: BTreeMap<String, Spanned<usize>>,
+    home: Option<Home>,
+    policy: Option<Spanned<EmbeddedPolicy>>,
+    #[serde(default)]
+    limits: Limits,
+    #[serde(default)]
+    peer: Vec<Peer>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Home {
+    address: Spanned<Address>,
+    key_vault: Option<PathBuf>,
+    passphrase_file: Option<PathBuf>,
+    max_aged_manifests: Option<Spanned<Value>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct EmbeddedPolicy {
+    min_pow: Option<u8>,
+    min_ripe: Option<MinRipe>,
+    max_size: Option<Spanned<usize>>,
+    profiles: Option<Stance>,
+    avatars: Option<Stance>,
+    sites: Option<Stance>,
+    excludes: Option<Wildmat>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Stance {
+    Accept,
+    Refuse,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Peer {
+    name: Spanned<String>,
+    address: Spanned<Address>,
+    key: Option<Spanned<PublicKey>>,
+    password: Option<Password>,
+    #[serde(default = "Wildmat::everything")]
+    groups: Wildmat,
+    #[serde(default = "Wildmat::everything")]
+    pull: Wildmat,
+    #[serde(default = "Wildmat::everything")]
+    accept: Wildmat,
+    #[serde(default)]
+    via_socks: bool,
+}
+
+pub(super) fn parse(text: &str, directory: &Path) -> Result<Config, Mistake> {
+    let file: File = toml::from_str(text).map_err(|error| Mistake {
+        at: error.span().unwrap_or_default().start,
+        cause: error.message().to_owned(),
+    })?;
+    let home = match (file.home, file.policy) {
+        (Some(_), Some(policy)) => {
+            return Err(mistake(
+                &policy,
+                "[policy] is for the embedded store; with [home], the server's own policy holds",
+            ));
+        }
+        (Some(home), None) => HomeConfig::Server(server(home, directory)?),
+        (None, policy) => {
+            HomeConfig::Embedded(embedded(policy.map(Spanned::into_inner).unwrap_or_default())?)
+        }
+    };
+    let (key_bound, scope) = file.key_bound.as_ref().map_or_else(|| Ok((None, Scope::all())), prefixes)?;
+    let (listen, http) =
+        (file.listen.as_ref().map(socket).transpose()?, file.http.as_ref().map(socket).transpose()?);
+    if let Some(text) = file.http.filter(|_| listen == http && http.is_some_and(|socket| socket.port() != 0))
+    {
+        return Err(mistake(&text, "`http` and `listen` need different ports"));
+    }
+    Ok(Config {
+        data_dir: directory.join(file.data_dir.unwrap_or_else(|| "instep-data".into())),
+        name: file.name.as_ref().map(name).transpose()?,
+        listen,
+        http,
+        key_bound,
+        scope,
+        key_bound_names: names(&file.key_bound_names)?,
+        home,
+        limits: file.limits,
+        peers: peers(file.peer, file.socks.as_ref())?,
+        socks: file.socks,
+    })
+}
+
+/// A port alone, or `localhost`, means loopback.
+fn socket(text: &Spanned<String>) -> Result<SocketAddr, Mistake> {
+    let written = text.get_ref().trim();
+    let port = written.strip_prefix("localhost:").unwrap_or(written).parse::<u16>();
+    let socket = port.map(|port| SocketAddr::from(([127, 0, 0, 1], port))).or_else(|_| written.parse());
+    socket.map_err(|_| {
+        mistake(
+            text,
+            format!("cannot listen on {written:?}: write an IP address and port, such as \"127.0.0.1:1120\""),
+        )
+    })
+}
+
+fn name(text: &Spanned<String>) -> Result<String, Mistake> {
+    let name = text.get_ref();
+    if name.trim().is_empty() || name.len() > 128 || name.contains(char::is_control) {
+        return Err(mistake(text, "a name has 1 to 128 octets and no control characters"));
+    }
+    Ok(name.clone())
+}
+
+fn prefixes(value: &Spanned<Value>) -> Result<(Option<Vec<String>>, Scope), Mistake> {
+    if value.get_ref().as_str() == Some("all") {
+        return Ok((None, Scope::all()));
+    }
+    let prefixes: Vec<String> = (value.get_ref().clone().try_into()).map_err(|_| {
+        mistake(value, "`key_bound` is \"all\" or a list of hex prefixes, such as [\"0\", \"a7\"]")
+    })?;
+    let scope = Scope::with_prefixes(&prefixes).map_err(|error| mistake(value, error))?;
+    Ok((Some(prefixes.iter().map(|prefix| prefix.to_ascii_lowercase()).collect()), scope))
+}
+
+fn names(extra: &BTreeMap<String, Spanned<usize>>) -> Result<KeyBound, Mistake> {
+    let mut table = KeyBound::default();
+    for (name, limit) in extra {
+        if GroupId::parse(&format!("{name}@{}", "a".repeat(16))).is_none() || *limit.get_ref() > MAX_ARTICLE {
+            return Err(mistake(
+                limit,
+                format!("write a group name and its limit in octets, at most {MAX_ARTICLE}"),
+            ));
+        }
+        table.insert(name, *limit.get_ref());
+    }
+    Ok(table)
+}
+
+fn server(home: Home, directory: &Path) -> Result<ServerConfig, Mistake> {
+    if home.address.get_ref().is_onion() {
+        return Err(mistake(&home.address, "home is dialled directly: give the server's --listen address"));
+    }
+    let max_aged_manifests = match &home.max_aged_manifests {
+        None => Some(DEFAULT_MAX_AGED_MANIFESTS),
+        Some(value) if value.get_ref().as_str() == Some("unlimited") => None,
+        Some(value) => Some(
+            value
+                .get_ref()
+                .clone()
+                .try_into()
+                .map_err(|_| mistake(value, "`max_aged_manifests` is a number or \"unlimited\""))?,
+        ),
+    };
+    Ok(ServerConfig {
+        address: home.address.into_inner(),
+        key_vault: home.key_vault.map(|path| directory.join(path)),
+        passphrase_file: home.passphrase_file.map(|path| directory.join(path)),
+        max_aged_manifests,
+    })
+}
+
+fn embedded(written: EmbeddedPolicy) -> Result<Policy, Mistake> {
+    if let Some(size) =
+        written.max_size.as_ref().filter(|size| !(MAX_ARTICLE / 2..=MAX_ARTICLE).contains(size.get_ref()))
+    {
+        return Err(mistake(size, format!("`max_size` is {} to {MAX_ARTICLE} octets", MAX_ARTICLE / 2)));
+    }
+    let default = Policy::default();
+    let accepts = |stance: Option<Stance>, default| stance.map_or(default, |stance| stance == Stance::Accept);
+    let mut excludes = written.excludes.unwrap_or(default.excludes);
+    if !VERIFIES_RIPENING {
+        // Said in the node information, so that peers do not send what this build cannot check.
+        let separator = if excludes.is_nothing() { "" } else { "," };
+        excludes = format!("{excludes}{separator}ripe@*").parse().unwrap_or(excludes);
+    }
+    Ok(Policy {
+        min_pow: written.min_pow.map_or(default.min_pow, u32::from),
+        min_ripe: written.min_ripe.unwrap_or(default.min_ripe),
+        max_size: written.max_size.map_or(default.max_size, Spanned::into_inner),
+        profiles: accepts(written.profiles, default.profiles),
+        avatars: accepts(written.avatars, default.avatars),
+        sites: accepts(written.sites, default.sites),
+        excludes,
+        state_only: true,
+        ..default
+    })
+}
+
+fn peers(written: Vec<Peer>, socks: Option<&Address>) -> Result<Vec<PeerConfig>, Mistake> {
+    let mut peers: Vec<PeerConfig> = Vec::new();
+    for peer in written {
+        let name = name(&peer.name)?;
+        if peers.iter().any(|other| other.name == name) {
+            return Err(mistake(&peer.name, format!("there is already a peer named {name:?}")));
+        }
+        if let Some(key) = &peer.key
+            && let Some(other) = peers.iter().find(|other| other.key.as_ref() == Some(key.get_ref()))
+        {
+            return Err(mistake(key, format!("peer {:?} already has this key", other.name)));
+        }
+        let needs_proxy = peer.via_socks || peer.address.get_ref().is_onion();
+        if needs_proxy && socks.is_none() {
+            let cause = format!(
+                "peer {name:?} is reached through a proxy: set `socks`, such as \"127.0.0.1:9050\" for a system Tor"
+            );
+            return Err(mistake(&peer.address, cause));
+        }
+        peers.push(PeerConfig {
+            name,
+            address: peer.address.into_inner(),
+            proxy: socks.filter(|_| needs_proxy).cloned(),
+            key: peer.key.map(Spanned::into_inner),
+            password: peer.password,
+            groups: peer.groups,
+            pull: peer.pull,
+            accept: peer.accept,
+        });
+    }
+    Ok(peers)
+}

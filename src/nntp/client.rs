@@ -1,0 +1,107 @@
+//! One connection shared by many callers, with all their commands pipelined.
+
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::command::Expectation;
+use super::{Command, Connection, NntpError, Reader, Reply, Writer};
+
+/// Batches that may be on their way at once. Callers bound their own share.
+const BATCHES_AHEAD: usize = 256;
+/// A reply may take longer by the time its command needs at this many octets a second.
+const SLOWEST_UPLOAD: f64 = 16_384.0;
+
+/// A handle to a connection, which closes once the handles are gone and all replies are in.
+#[derive(Clone)]
+pub(super) struct Client {
+    batches: mpsc::Sender<(Vec<u8>, Awaited)>,
+}
+
+struct Awaited {
+    expectations: Vec<Expectation>,
+    outcome: oneshot::Sender<Outcome>,
+}
+
+/// The replies to a batch, as far as they came.
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub replies: Vec<Reply>,
+    /// What ended the connection while the next reply was due. With replies lacking and no error here, the
+    /// connection ended during somebody else's batch.
+    pub error: Option<NntpError>,
+}
+
+impl Client {
+    pub fn spawn(Connection { reader, writer }: Connection) -> Self {
+        let (batches, queued) = mpsc::channel(BATCHES_AHEAD);
+        let (written, awaited) = mpsc::channel(BATCHES_AHEAD);
+        tokio::spawn(async move {
+            // A failed write does not end the reading: the replies still on their way show where it broke.
+            let writing = async {
+                write(writer, queued, written).await;
+                std::future::pending().await
+            };
+            tokio::select! {
+                biased;
+                () = writing => {}
+                () = read(reader, awaited) => {}
+            }
+        });
+        Self { batches }
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.batches.is_closed()
+    }
+
+    /// Writes the commands with nothing in between, and waits for their replies.
+    pub async fn send(&self, commands: &[Command]) -> Outcome {
+        let octets = commands.iter().map(|command| command.octets.as_slice()).collect::<Vec<_>>().concat();
+        let (outcome, received) = oneshot::channel();
+        let awaited = Awaited { expectations: commands.iter().map(Command::expectation).collect(), outcome };
+        // If the connection is gone, `outcome` is dropped, which the line below reports.
+        let _ = self.batches.send((octets, awaited)).await;
+        received.await.unwrap_or_default()
+    }
+}
+
+async fn write(
+    mut writer: Writer,
+    mut queued: mpsc::Receiver<(Vec<u8>, Awaited)>,
+    written: mpsc::Sender<Awaited>,
+) {
+    // A server may rightly stop reading while it sends; the deadline on its replies covers us.
+    writer.patience = Duration::MAX;
+    while let Some((octets, awaited)) = queued.recv().await {
+        if written.send(awaited).await.is_err() || writer.write(&octets).await.is_err() {
+            return;
+        }
+    }
+    let _ = writer.write(b"QUIT\r\n").await;
+}
+
+async fn read(mut reader: Reader, mut awaited: mpsc::Receiver<Awaited>) {
+    let patience = reader.patience;
+    loop {
+        let next = tokio::select! {
+            biased;
+            next = awaited.recv() => next,
+            // Closed while idle, or out of step.
+            _ = reader.arrival() => None,
+        };
+        let Some(Awaited { expectations, outcome }) = next else { return };
+        let mut replies = Vec::with_capacity(expectations.len());
+        for expectation in &expectations {
+            reader.patience = patience + Duration::from_secs_f64(expectation.sent as f64 / SLOWEST_UPLOAD);
+            match expectation.read(&mut reader).await {
+                Ok(reply) => replies.push(reply),
+                Err(error) => {
+                    let _ = outcome.send(Outcome { replies, error: Some(error) });
+                    return;
+                }
+            }
+        }
+        let _ = outcome.send(Outcome { replies, error: None });
+    }
+}

@@ -1,0 +1,195 @@
+//! Commands that we send, and how to read the reply to each.
+//!
+//! Arguments are typed values that cannot hold white space, so no foreign text can add a command.
+
+use std::path::PathBuf;
+
+use bytes::Bytes;
+
+use super::framing::write_block;
+use super::{Listing, NntpError, Reader, harmless};
+use crate::protocol::{BlobId, GroupId, MAX_ARTICLE, MessageId};
+
+const STATUS_LINE: usize = 4096;
+/// Room for the `Path` and `Xref` that readers get on top of an article.
+const ARTICLE_BLOCK: usize = MAX_ARTICLE + 1024;
+/// The largest blob: 4 MiB, and 40 octets more when encrypted (UN-RFC 0027 §3).
+const BLOB: usize = (4 << 20) + 40;
+
+/// One command with its block, ready to be written.
+#[derive(Clone)]
+pub struct Command {
+    name: &'static str,
+    pub(super) octets: Vec<u8>,
+    pub(super) shape: Shape,
+}
+
+/// What follows the status line when the command succeeds.
+#[derive(Clone)]
+pub(super) enum Shape {
+    Nothing,
+    Block { code: u16, limit: usize },
+    Manifests { count: usize },
+    Blob,
+    Listing { spill_to: PathBuf },
+}
+
+impl Command {
+    /// A command that is answered by a status line.
+    pub fn new(name: &'static str, arguments: impl std::fmt::Display) -> Self {
+        let line = format!("{name} {arguments}");
+        let line = line.strip_suffix(' ').unwrap_or(&line);
+        Self { name, octets: [line.as_bytes(), b"\r\n"].concat(), shape: Shape::Nothing }
+    }
+
+    /// A command whose last argument is a Message-ID.
+    pub fn about(name: &'static str, id: &MessageId) -> Self {
+        let mut octets = Vec::with_capacity(64);
+        octets.extend_from_slice(name.as_bytes());
+        octets.push(b' ');
+        id.write_to(&mut octets);
+        octets.extend_from_slice(b"\r\n");
+        Self { name, octets, shape: Shape::Nothing }
+    }
+
+    /// A block on its own, after a go-ahead.
+    pub fn continuation(name: &'static str, content: &[u8]) -> Self {
+        Self { name, octets: Vec::new(), shape: Shape::Nothing }.sending(content)
+    }
+
+    /// `XUN-MANIFESTS` (UN-RFC 0041 §2).
+    pub fn manifests(groups: &[GroupId]) -> Self {
+        let lines: String = groups.iter().flat_map(|group| [group.as_str(), "\r\n"]).collect();
+        Self {
+            shape: Shape::Manifests { count: groups.len() },
+            ..Self::new("XUN-MANIFESTS", "").sending(lines.as_bytes())
+        }
+    }
+
+    /// `BLOB` (UN-RFC 0027 §6.4).
+    pub fn blob(id: &BlobId) -> Self {
+        Self { shape: Shape::Blob, ..Self::new("BLOB", id) }
+    }
+
+    /// Appends a block to the command.
+    pub fn sending(mut self, content: &[u8]) -> Self {
+        self.octets.reserve(content.len() + 8);
+        write_block(&mut self.octets, content);
+        self
+    }
+
+    /// A reply with this code has a block of at most `limit` octets.
+    pub fn with_block(self, code: u16, limit: usize) -> Self {
+        Self { shape: Shape::Block { code, limit }, ..self }
+    }
+
+    /// A 220 reply has an article.
+    pub fn with_article(self) -> Self {
+        self.with_block(220, ARTICLE_BLOCK)
+    }
+
+    /// A 230 reply has Message-IDs, which go to a temporary file in `spill_to` if they are many.
+    pub fn with_listing(self, spill_to: PathBuf) -> Self {
+        Self { shape: Shape::Listing { spill_to }, ..self }
+    }
+
+    pub(super) fn expectation(&self) -> Expectation {
+        Expectation { command: self.name, shape: self.shape.clone(), sent: self.octets.len() }
+    }
+}
+
+/// A status line and what followed it.
+#[derive(Default)]
+pub struct Reply {
+    command: &'static str,
+    line: Bytes,
+    /// The three digits.
+    pub code: u16,
+    /// The block or blob, if the reply has one.
+    pub body: Bytes,
+    /// The replies inside a 296, one per group.
+    pub parts: Vec<Reply>,
+    /// The Message-IDs of a 230.
+    pub listing: Option<Box<Listing>>,
+}
+
+impl Reply {
+    /// Reads a status line.
+    pub async fn read(reader: &mut Reader, command: &'static str) -> Result<Self, NntpError> {
+        let line = reader.line(STATUS_LINE).await?;
+        let code = match line[..] {
+            [a @ b'1'..=b'5', b @ b'0'..=b'9', c @ b'0'..=b'9', ref rest @ ..]
+                if rest.first().is_none_or(|&next| next == b' ') =>
+            {
+                [a, b, c].iter().fold(0, |code, digit| code * 10 + u16::from(digit - b'0'))
+            }
+            _ => return Err(NntpError::Malformed(harmless(line))),
+        };
+        if code == 400 {
+            return Err(NntpError::Unavailable(harmless(line)));
+        }
+        Ok(Self { command, line, code, ..Self::default() })
+    }
+
+    /// The text after the code, or nothing if that is not UTF-8.
+    pub fn text(&self) -> &str {
+        self.line.get(4..).and_then(|text| str::from_utf8(text).ok()).unwrap_or_default()
+    }
+
+    /// The `index`th word after the code.
+    pub fn word(&self, index: usize) -> &str {
+        self.text().split_ascii_whitespace().nth(index).unwrap_or_default()
+    }
+
+    /// The Message-ID and article of a 220.
+    pub fn into_article(self) -> Option<(MessageId, Bytes)> {
+        Some((MessageId::parse(self.word(1).as_bytes()).filter(|_| self.code == 220)?, self.body))
+    }
+
+    /// Passes only a reply with this code.
+    pub fn expect(self, code: u16) -> Result<Self, NntpError> {
+        if self.code == code { Ok(self) } else { Err(self.unexpected()) }
+    }
+
+    /// The error for a reply that makes no sense here.
+    pub fn unexpected(&self) -> NntpError {
+        NntpError::Unexpected { command: self.command, reply: harmless(&self.line) }
+    }
+}
+
+/// What must be known of a command to read its reply.
+pub(super) struct Expectation {
+    command: &'static str,
+    shape: Shape,
+    pub(super) sent: usize,
+}
+
+impl Expectation {
+    pub(super) async fn read(&self, reader: &mut Reader) -> Result<Reply, NntpError> {
+        let mut reply = Reply::read(reader, self.command).await?;
+        match (&self.shape, reply.code) {
+            (&Shape::Block { code, limit }, _) if code == reply.code => {
+                reply.body = reader.block(limit).await?
+            }
+            (&Shape::Manifests { count }, 296) if reply.word(0).parse() == Ok(count) => {
+                for _ in 0..count {
+                    let mut part = Reply::read(reader, self.command).await?;
+                    if part.code == 220 {
+                        part.body = reader.block(ARTICLE_BLOCK).await?;
+                    }
+                    reply.parts.push(part);
+                }
+            }
+            (Shape::Manifests { .. }, 296) => return Err(reply.unexpected()),
+            (Shape::Blob, 226) => match reply.word(0).parse() {
+                Ok(size @ ..=BLOB) => reply.body = reader.octets(size).await?,
+                _ => return Err(NntpError::TooLarge(BLOB)),
+            },
+            (Shape::Listing { spill_to }, 230) => {
+                reply.listing = Some(Box::new(Listing::receive(reader, spill_to).await?))
+            }
+            _ => {}
+        }
+        Ok(reply)
+    }
+}

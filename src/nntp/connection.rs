@@ -1,0 +1,149 @@
+//! Frames over a socket, each read and write with a deadline.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use prometheus::IntCounter;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::NntpError;
+use super::framing::{Frames, Piece, TooLarge};
+
+/// A frame earns more time as it arrives, but only at this many octets a second, so that dripping is no use.
+const SLOWEST_RATE: f64 = 1024.0;
+/// The read buffer starts small, for idle connections, and grows to this on busy ones.
+const LARGEST_READ: usize = 256 << 10;
+
+/// Counters for the octets of a connection.
+#[derive(Clone)]
+pub struct Traffic {
+    /// From the other side.
+    pub received: IntCounter,
+    /// To the other side.
+    pub sent: IntCounter,
+}
+
+/// The two halves of a connection.
+pub struct Connection {
+    /// The receiving half.
+    pub reader: Reader,
+    /// The sending half.
+    pub writer: Writer,
+}
+
+impl Connection {
+    /// Wraps a socket. `patience` is how long the other side may stay silent when it is its turn.
+    pub fn new(socket: TcpStream, patience: Duration, traffic: Option<Traffic>) -> Self {
+        let (input, output) = socket.into_split();
+        let (received, sent) = traffic.map(|traffic| (traffic.received, traffic.sent)).unzip();
+        Self {
+            reader: Reader {
+                input: Box::new(input),
+                frames: Frames::default(),
+                read_size: 4096,
+                patience,
+                received,
+            },
+            writer: Writer { output: Box::new(output), patience, sent },
+        }
+    }
+}
+
+/// Reads frames. After an error the connection is out of step and must be dropped.
+pub struct Reader {
+    input: Box<dyn AsyncRead + Send + Unpin>,
+    frames: Frames,
+    read_size: usize,
+    received: Option<IntCounter>,
+    /// How long the other side may stay silent.
+    pub patience: Duration,
+}
+
+impl Reader {
+    /// A line, without its end. Cancelling loses nothing.
+    pub async fn line(&mut self, limit: usize) -> Result<Bytes, NntpError> {
+        self.frame(|frames| frames.line(limit)).await
+    }
+
+    /// A whole block.
+    pub async fn block(&mut self, limit: usize) -> Result<Bytes, NntpError> {
+        self.frame(|frames| frames.block(limit)).await
+    }
+
+    /// The next piece of a block of any length.
+    pub async fn piece(&mut self) -> Result<Piece, NntpError> {
+        self.frame(|frames| frames.piece(64 << 10, 256 << 10)).await
+    }
+
+    /// Raw octets.
+    pub async fn octets(&mut self, count: usize) -> Result<Bytes, NntpError> {
+        self.frame(|frames| Ok(frames.octets(count))).await
+    }
+
+    /// What has arrived and has not been read.
+    pub fn unread(&self) -> &[u8] {
+        &self.frames.buffer
+    }
+
+    /// Waits, without a deadline, until something is unread. Cancelling loses nothing.
+    pub async fn arrival(&mut self) -> Result<(), NntpError> {
+        if self.unread().is_empty() {
+            self.fill().await?;
+        }
+        Ok(())
+    }
+
+    async fn frame<T>(
+        &mut self,
+        mut take: impl FnMut(&mut Frames) -> Result<Option<T>, TooLarge>,
+    ) -> Result<T, NntpError> {
+        let mut due = None;
+        loop {
+            if let Some(frame) =
+                take(&mut self.frames).map_err(|TooLarge(limit)| NntpError::TooLarge(limit))?
+            {
+                return Ok(frame);
+            }
+            let due = due.get_or_insert_with(|| Instant::now() + self.patience);
+            let count = timeout_at(*due, self.fill()).await.map_err(|_| NntpError::Timeout)??;
+            *due = (*due + Duration::from_secs_f64(count as f64 / SLOWEST_RATE))
+                .min(Instant::now() + self.patience);
+        }
+    }
+
+    async fn fill(&mut self) -> Result<usize, NntpError> {
+        let buffer = &mut self.frames.buffer;
+        if buffer.capacity() - buffer.len() < self.read_size / 4 {
+            buffer.reserve(self.read_size);
+        }
+        let count =
+            self.input.read_buf(buffer).await.ok().filter(|&count| count > 0).ok_or(NntpError::Closed)?;
+        self.read_size = self.read_size.max(count * 2).min(LARGEST_READ);
+        self.received.iter().for_each(|counter| counter.inc_by(count as u64));
+        Ok(count)
+    }
+}
+
+/// Writes octets.
+pub struct Writer {
+    output: Box<dyn AsyncWrite + Send + Unpin>,
+    sent: Option<IntCounter>,
+    /// How long the other side may refuse to read.
+    pub patience: Duration,
+}
+
+impl Writer {
+    /// Writes everything.
+    pub async fn write(&mut self, octets: &[u8]) -> Result<(), NntpError> {
+        for part in octets.chunks(64 << 10) {
+            let written = timeout(self.patience, async {
+                self.output.write_all(part).await.and(self.output.flush().await)
+            });
+            written.await.map_err(|_| NntpError::Timeout)?.map_err(|_| NntpError::Closed)?;
+            self.sent.iter().for_each(|counter| counter.inc_by(part.len() as u64));
+        }
+        Ok(())
+    }
+}

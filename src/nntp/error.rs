@@ -1,0 +1,77 @@
+//! What can go wrong on a connection.
+
+use std::io;
+use std::sync::Arc;
+
+use crate::protocol::PublicKey;
+
+/// Why a conversation with a server or client ended. Any text from the other side has been made [`harmless`].
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum NntpError {
+    /// No connection came about.
+    #[error("cannot connect: {0}")]
+    Dial(Arc<io::Error>),
+    /// The SOCKS proxy is not there, or could not reach the server.
+    #[error("cannot connect through the SOCKS proxy: {0}")]
+    Proxy(String),
+    /// The other side closed or reset the connection.
+    #[error("the connection was closed")]
+    Closed,
+    /// The other side went silent or is too slow.
+    #[error("no answer within the deadline")]
+    Timeout,
+    /// A line or block passed its limit.
+    #[error("sent more than the limit of {0} octets")]
+    TooLarge(usize),
+    /// The other side's words make no sense.
+    #[error("sent a malformed reply: {0}")]
+    Malformed(String),
+    /// A well-formed reply that the command should not get.
+    #[error("answered {command} with {reply}")]
+    Unexpected {
+        /// The command's name.
+        command: &'static str,
+        /// The status line.
+        reply: String,
+    },
+    /// 400: the server is full or shutting down.
+    #[error("is not serving now: {0}")]
+    Unavailable(String),
+    /// The server is not the one configured.
+    #[error("states the key {0}, which is not the one configured for it")]
+    WrongKey(PublicKey),
+    /// The server no longer treats us as a peer.
+    #[error("has forgotten our login")]
+    LoginLost,
+    /// A long answer could not be put aside on our own disk.
+    #[error("its answer cannot be written to a temporary file: {0}")]
+    Spool(Arc<io::Error>),
+}
+
+impl NntpError {
+    /// Every value of [`Self::kind`].
+    pub const KINDS: [&str; 8] =
+        ["dial", "closed", "timeout", "limit", "protocol", "unavailable", "login", "store"];
+
+    /// A word for metrics.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Dial(_) | Self::Proxy(_) => "dial",
+            Self::Closed => "closed",
+            Self::Timeout => "timeout",
+            Self::TooLarge(_) => "limit",
+            Self::Malformed(_) | Self::Unexpected { .. } => "protocol",
+            Self::Unavailable(_) => "unavailable",
+            Self::WrongKey(_) | Self::LoginLost => "login",
+            Self::Spool(_) => "store",
+        }
+    }
+}
+
+/// Shortens foreign text and escapes all that is not printable, for logs and terminals.
+pub fn harmless(text: impl AsRef<[u8]>) -> String {
+    const SHOWN: usize = 120;
+    let text = text.as_ref();
+    let shown = String::from_utf8_lossy(&text[..text.len().min(SHOWN)]);
+    format!("{}{}", shown.escape_debug(), if text.len() > SHOWN { "..." } else { "" })
+}

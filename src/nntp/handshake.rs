@@ -1,0 +1,216 @@
+//! Opening a connection: greeting, capabilities, login, and what the server says of itself.
+
+use std::time::Duration;
+
+use super::framing::lines;
+use super::{Address, Command, Connection, NntpError, Reply, Traffic, parse_time};
+use crate::protocol::{Challenge, MAX_ARTICLE, NodeInfo, Policy, PublicKey, SecretKey, Timestamp};
+
+const SMALL_BLOCK: usize = 1 << 20;
+
+/// A server and all that it takes to talk to it.
+#[derive(Clone)]
+pub struct Endpoint {
+    /// Where it is.
+    pub address: Address,
+    /// The SOCKS5 proxy on the way, if any.
+    pub proxy: Option<Address>,
+    /// How we log in.
+    pub credentials: Credentials,
+    /// How long it may stay silent.
+    pub patience: Duration,
+    /// Where its octets are counted.
+    pub traffic: Option<Traffic>,
+}
+
+/// Ways of logging in. With neither, we are a reader.
+#[derive(Clone, Default)]
+pub struct Credentials {
+    /// Our key, and for whom it may sign a challenge (UN-RFC 0016 §4).
+    pub key: Option<(SecretKey, Trusted)>,
+    /// User and password, used where the key is not accepted.
+    pub password: Option<(String, String)>,
+}
+
+/// The server keys for which we sign. A proof for any other could be passed on to that key's owner.
+#[derive(Clone)]
+pub enum Trusted {
+    /// A peer's configured key.
+    Only(PublicKey),
+    /// Home tells us its key, which must not be a peer's.
+    AnyBut(Vec<PublicKey>),
+}
+
+/// A server's capability lines.
+#[derive(Clone, Debug, Default)]
+pub struct Capabilities(Vec<String>);
+
+impl Capabilities {
+    /// Whether it lists this label.
+    pub fn has(&self, label: &str) -> bool {
+        self.arguments(label).is_some()
+    }
+
+    /// The first argument of this label.
+    pub fn value<T: std::str::FromStr>(&self, label: &str) -> Option<T> {
+        self.arguments(label)?.next()?.parse().ok()
+    }
+
+    /// Whether it answers `XUN-RECONCILE` in the version that we speak.
+    pub fn reconciles(&self) -> bool {
+        self.arguments("UNSEENET-RECONCILE")
+            .is_some_and(|mut versions| versions.any(|version| version == "1"))
+    }
+
+    fn arguments(&self, label: &str) -> Option<impl Iterator<Item = &str>> {
+        let mut words = self.0.iter().map(|line| line.split_ascii_whitespace());
+        words.find_map(|mut words| words.next()?.eq_ignore_ascii_case(label).then_some(words))
+    }
+
+    fn command() -> Command {
+        Command::new("CAPABILITIES", "").with_block(101, SMALL_BLOCK)
+    }
+
+    /// A server from before RFC 3977 has none.
+    fn from_reply(reply: &Reply) -> Self {
+        Self(lines(&reply.body).map(|line| String::from_utf8_lossy(line).into_owned()).collect())
+    }
+}
+
+/// What a server told us while we connected.
+#[derive(Clone, Debug)]
+pub struct Greeting {
+    /// What it can do.
+    pub capabilities: Capabilities,
+    /// Whether it takes us for a peer.
+    pub logged_in: bool,
+    /// Whether it takes `CHECK` and `TAKETHIS`.
+    pub streams: bool,
+    /// Its clock.
+    pub date: Timestamp,
+    /// Its node information, completed from its capabilities.
+    pub info: NodeInfo,
+}
+
+impl Connection {
+    /// Sends commands together and reads their replies.
+    pub async fn converse(&mut self, commands: &[Command]) -> Result<Vec<Reply>, NntpError> {
+        self.writer
+            .write(&commands.iter().flat_map(|command| &command.octets).copied().collect::<Vec<_>>())
+            .await?;
+        let mut replies = Vec::new();
+        for command in commands {
+            replies.push(command.expectation().read(&mut self.reader).await?);
+        }
+        Ok(replies)
+    }
+
+    /// Sends one command and reads its reply.
+    pub async fn ask(&mut self, command: Command) -> Result<Reply, NntpError> {
+        self.writer.write(&command.octets).await?;
+        command.expectation().read(&mut self.reader).await
+    }
+}
+
+impl Endpoint {
+    /// A server to which we do not log in.
+    pub fn reader(address: Address, proxy: Option<Address>, patience: Duration) -> Self {
+        Self { address, proxy, credentials: Credentials::default(), patience, traffic: None }
+    }
+
+    /// Connects and logs in, in three round trips where no password is needed.
+    pub async fn open(&self) -> Result<(Connection, Greeting), NntpError> {
+        let dialled = tokio::time::timeout(self.patience, self.address.dial(self.proxy.as_ref())).await;
+        let socket = dialled.map_err(|_| NntpError::Timeout)??;
+        let mut connection = Connection::new(socket, self.patience, self.traffic.clone());
+        let banner = Reply::read(&mut connection.reader, "the connection").await?;
+        if !matches!(banner.code, 200 | 201) {
+            return Err(banner.unexpected());
+        }
+
+        // A full server lets nothing but these through before the login.
+        let mut opening = vec![Capabilities::command()];
+        opening.extend(self.credentials.key.iter().map(|(key, _)| Command::new("XUN-PEER", key.public())));
+        let opening = connection.converse(&opening).await?;
+        let offered = Capabilities::from_reply(&opening[0]);
+        let mut proof = opening.get(1).map(|challenge| self.proof(challenge)).transpose()?.flatten();
+
+        let mut logged_in = false;
+        if let Some((user, password)) = &self.credentials.password {
+            if let Some(proof) = proof.take() {
+                logged_in = connection.ask(proof).await?.code == 281;
+            }
+            logged_in = logged_in || log_in_by_password(&mut connection, user, password).await?;
+        }
+
+        let questions = [
+            proof,
+            Some(Capabilities::command()),
+            Some(Command::new("DATE", "")),
+            offered
+                .has("UNSEENET-NODEINFO")
+                .then(|| Command::new("LIST", "UNSEENET.NODEINFO").with_block(215, SMALL_BLOCK)),
+            offered.has("STREAMING").then(|| Command::new("MODE", "STREAM")),
+        ];
+        let mut replies =
+            connection.converse(&questions.iter().flatten().cloned().collect::<Vec<_>>()).await?.into_iter();
+        let [proof, capabilities, date, info, stream] =
+            questions.map(|asked| asked.and_then(|_| replies.next()).unwrap_or_default());
+        let capabilities = Capabilities::from_reply(&capabilities);
+        let greeting = Greeting {
+            logged_in: logged_in || proof.code == 281,
+            streams: stream.code == 203,
+            date: parse_time(date.word(0)).filter(|_| date.code == 111).ok_or_else(|| date.unexpected())?,
+            info: node_info(&info, &capabilities),
+            capabilities,
+        };
+        Ok((connection, greeting))
+    }
+
+    /// The answer to a challenge, or None if the server knows no key logins.
+    fn proof(&self, reply: &Reply) -> Result<Option<Command>, NntpError> {
+        let Some((key, trusted)) = self.credentials.key.as_ref().filter(|_| reply.code == 383) else {
+            return Ok(None);
+        };
+        let challenge = Challenge::parse(reply.text()).ok_or_else(|| reply.unexpected())?;
+        let is_trusted = match trusted {
+            Trusted::Only(expected) => challenge.server == *expected,
+            Trusted::AnyBut(others) => !others.contains(&challenge.server),
+        };
+        if !is_trusted {
+            return Err(NntpError::WrongKey(challenge.server));
+        }
+        Ok(Some(Command::new("XUN-PEER-PROOF", challenge.prove(key))))
+    }
+}
+
+/// RFC 4643 §2.3, whose commands must not be pipelined.
+async fn log_in_by_password(
+    connection: &mut Connection,
+    user: &str,
+    password: &str,
+) -> Result<bool, NntpError> {
+    let mut reply = connection.ask(Command::new("AUTHINFO USER", user)).await?;
+    if reply.code == 381 {
+        // A server that echoes what it did not understand must not get the password into our log.
+        let asked = connection.ask(Command::new("AUTHINFO PASS", password)).await;
+        reply = asked
+            .map_err(|error| if matches!(error, NntpError::Timeout) { error } else { NntpError::Closed })?;
+    }
+    Ok(reply.code == 281)
+}
+
+fn node_info(reply: &Reply, capabilities: &Capabilities) -> NodeInfo {
+    let mut info = NodeInfo::parse(&reply.body).unwrap_or_else(|| NodeInfo {
+        name: String::new(),
+        software: String::new(),
+        node_key: None,
+        policy: Policy::permissive(),
+        key_bound: None,
+    });
+    let policy = &mut info.policy;
+    policy.max_size = capabilities.value("UNSEENET-MAXSIZE").unwrap_or(policy.max_size).min(MAX_ARTICLE);
+    policy.min_pow = capabilities.value("UNSEENET-MINPOW").unwrap_or(policy.min_pow);
+    policy.min_ripe = capabilities.value("UNSEENET-MINRIPE").unwrap_or(policy.min_ripe);
+    info
+}

@@ -1,0 +1,214 @@
+//! A lasting line to one server: dialled when needed, and again when a connection ends in mid-batch.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::client::Client;
+use super::{Command, Endpoint, Greeting, NntpError, Reply};
+use crate::reconcile::wire::READER_ROUNDS;
+
+/// A command that ends this many connections in a row is given up.
+const STRIKES: usize = 3;
+/// This many connections may end in a row with no reply at all before the server counts as failing.
+const BARREN_CONNECTIONS: usize = 8 * STRIKES;
+/// Readers may send 60 `XUN-MANIFESTS` a minute (UN-RFC 0041 §5). The margin is for delays on the way.
+const READER_LOOKUPS: (usize, Duration) = (60, Duration::from_secs(70));
+
+/// Sends commands to one server, for any number of callers at once. A connection that failed is never reused.
+pub struct Link {
+    endpoint: Endpoint,
+    session: Mutex<Option<Session>>,
+    barren_connections: AtomicUsize,
+    lookups: Mutex<VecDeque<Instant>>,
+    /// Held from a command to its continuation.
+    turn: Mutex<()>,
+}
+
+struct Session {
+    client: Client,
+    greeting: Arc<Greeting>,
+    rounds: usize,
+}
+
+/// Why one command has no reply although the server is there.
+#[derive(Clone, Debug)]
+pub enum Lost {
+    /// Its reply passed the limit.
+    TooLarge(usize),
+    /// It ended one connection after another.
+    Breaks(NntpError),
+    /// The deadline passed while its reply was due.
+    Stalled,
+}
+
+/// What became of a batch.
+pub struct Answers<T> {
+    /// The outcomes of the first commands: of all, unless there is a failure.
+    pub outcomes: Vec<Result<T, Lost>>,
+    /// Why the rest got none.
+    pub failure: Option<NntpError>,
+}
+
+impl Link {
+    /// Dials nothing yet.
+    pub fn new(endpoint: Endpoint) -> Self {
+        Self {
+            endpoint,
+            session: Mutex::default(),
+            barren_connections: AtomicUsize::new(0),
+            lookups: Mutex::default(),
+            turn: Mutex::default(),
+        }
+    }
+
+    /// What the server said when the present connection was opened.
+    pub async fn greeting(&self) -> Result<Arc<Greeting>, NntpError> {
+        Ok(self.connect(0).await?.1)
+    }
+
+    /// Makes the next command dial anew.
+    pub async fn hang_up(&self) {
+        *self.session.lock().await = None;
+    }
+
+    /// The reply to one command.
+    pub async fn one(&self, command: Command) -> Result<Reply, NntpError> {
+        self.all(&[command]).await?.pop().ok_or(NntpError::Closed)
+    }
+
+    /// The replies to all commands, which must be safe to repeat.
+    pub async fn all(&self, commands: &[Command]) -> Result<Vec<Reply>, NntpError> {
+        self.run(commands, 0).await.complete()
+    }
+
+    /// Like [`Self::all`], but a command that the server cannot get past does not hold up the others.
+    pub async fn each(&self, commands: &[Command]) -> Answers<Reply> {
+        self.run(commands, 0).await
+    }
+
+    /// One `XUN-RECONCILE` round. A reader's rounds are spread over as many connections as they need.
+    pub(super) async fn round(&self, command: Command) -> Result<Reply, NntpError> {
+        self.run(&[command], 1).await.complete()?.pop().ok_or(NntpError::Closed)
+    }
+
+    /// Sends `command` and, if it is answered with `go_ahead`, `body` on the same connection. Returns the
+    /// last reply. The link must carry nothing but such pairs meanwhile.
+    pub(super) async fn with_go_ahead(
+        &self,
+        command: Command,
+        go_ahead: u16,
+        body: Command,
+    ) -> Result<Result<Reply, Lost>, NntpError> {
+        let _turn = self.turn.lock().await;
+        for _ in 0..STRIKES {
+            let (client, _) = self.connect(0).await?;
+            let mut outcome = client.send(std::slice::from_ref(&command)).await;
+            if outcome.replies.first().is_some_and(|reply| reply.code == go_ahead) {
+                outcome = client.send(std::slice::from_ref(&body)).await;
+            }
+            match (outcome.replies.pop(), outcome.error) {
+                (Some(reply), _) => {
+                    self.barren_connections.store(0, Ordering::Relaxed);
+                    return Ok(Ok(reply));
+                }
+                (None, Some(NntpError::Closed) | None) => {}
+                (None, Some(error)) => return Err(error),
+            }
+        }
+        Ok(Err(Lost::Breaks(NntpError::Closed)))
+    }
+
+    /// Waits until a reader may look up manifests again.
+    pub(super) async fn pace_lookup(&self) {
+        let (count, period) = READER_LOOKUPS;
+        let mut lookups = self.lookups.lock().await;
+        if lookups.len() == count {
+            tokio::time::sleep_until(lookups[0] + period).await;
+            lookups.pop_front();
+        }
+        lookups.push_back(Instant::now());
+    }
+
+    async fn run(&self, commands: &[Command], rounds: usize) -> Answers<Reply> {
+        let mut outcomes = Vec::with_capacity(commands.len());
+        let mut strikes = 0;
+        let failure = loop {
+            let unanswered = &commands[outcomes.len()..];
+            if unanswered.is_empty() {
+                break None;
+            }
+            let client = match self.connect(rounds).await {
+                Ok((client, _)) => client,
+                Err(error) => break Some(error),
+            };
+            let outcome = client.send(unanswered).await;
+            let is_cut_short = outcome.replies.len() < unanswered.len();
+            if !outcome.replies.is_empty() {
+                strikes = 0;
+                self.barren_connections.store(0, Ordering::Relaxed);
+            }
+            outcomes.extend(outcome.replies.into_iter().map(Ok));
+            match outcome.error {
+                Some(NntpError::Timeout) => {
+                    outcomes.push(Err(Lost::Stalled));
+                    break Some(NntpError::Timeout);
+                }
+                Some(error @ (NntpError::Unavailable(_) | NntpError::Spool(_))) => break Some(error),
+                Some(NntpError::TooLarge(limit)) => outcomes.push(Err(Lost::TooLarge(limit))),
+                Some(error) if strikes + 1 == STRIKES => {
+                    strikes = 0;
+                    outcomes.push(Err(Lost::Breaks(error)));
+                }
+                Some(_) => strikes += 1,
+                None if is_cut_short => {}
+                None => break None,
+            }
+        };
+        Answers { outcomes, failure }
+    }
+
+    async fn connect(&self, rounds: usize) -> Result<(Client, Arc<Greeting>), NntpError> {
+        let mut current = self.session.lock().await;
+        let has_room =
+            |session: &Session| session.greeting.logged_in || session.rounds + rounds <= READER_ROUNDS;
+        let session = match current.take() {
+            Some(session) if session.client.is_open() && has_room(&session) => session,
+            ended => {
+                if ended.is_some_and(|session| !session.client.is_open())
+                    && self.barren_connections.fetch_add(1, Ordering::Relaxed) >= BARREN_CONNECTIONS
+                {
+                    self.barren_connections.store(0, Ordering::Relaxed);
+                    return Err(NntpError::Closed);
+                }
+                let (connection, greeting) = self.endpoint.open().await?;
+                Session { client: Client::spawn(connection), greeting: Arc::new(greeting), rounds: 0 }
+            }
+        };
+        let session = current.insert(session);
+        session.rounds += rounds;
+        Ok((session.client.clone(), session.greeting.clone()))
+    }
+}
+
+impl<T> Answers<T> {
+    /// All outcomes, or the first reason why one is lacking.
+    pub fn complete(self) -> Result<Vec<T>, NntpError> {
+        let outcomes = self.outcomes.into_iter().map(|outcome| outcome.map_err(NntpError::from));
+        outcomes.chain(self.failure.map(Err)).collect()
+    }
+}
+
+impl From<Lost> for NntpError {
+    fn from(lost: Lost) -> Self {
+        match lost {
+            Lost::TooLarge(limit) => Self::TooLarge(limit),
+            Lost::Breaks(error) => error,
+            Lost::Stalled => Self::Timeout,
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! NNTP on the wire: framing, dialling, logging in, and a pipelined client.
+
+mod address;
+mod client;
+mod command;
+mod connection;
+mod error;
+pub mod framing;
+mod handshake;
+mod link;
+mod listing;
+mod queries;
+
+pub use address::{Address, BadAddress};
+pub use command::{Command, Reply};
+pub use connection::{Connection, Reader, Traffic, Writer};
+pub use error::{NntpError, harmless};
+pub use handshake::{Capabilities, Credentials, Endpoint, Greeting, Trusted};
+pub use link::{Answers, Link, Lost};
+pub use listing::{Listing, format_time, parse_time};
+pub use queries::Transfer;

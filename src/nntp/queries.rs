@@ -1,0 +1,253 @@
+//! What we ask of a server, home or peer, in terms of articles rather than replies.
+
+use std::path::Path;
+
+use bytes::Bytes;
+
+use super::framing::lines;
+use super::{Answers, Command, Link, Listing, Lost, NntpError, Reply, format_time, harmless};
+use crate::protocol::{Article, BlobId, GroupId, MessageId, Timestamp, Wildmat, strip_reader_headers};
+use crate::reconcile::wire;
+
+/// The most groups in one `XUN-MANIFESTS` (UN-RFC 0041 §2).
+const LOOKUP_GROUPS: usize = 256;
+/// Of a group's manifests, this many of the latest are read where the server cannot name the current one.
+const CANDIDATES: usize = 4;
+
+/// How a server took an offer, in the words of news operators.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transfer {
+    /// 235 or 239.
+    Accepted,
+    /// 435 or 438: it has seen the article.
+    Refused,
+    /// 437 or 439: it read the article and turned it down.
+    Rejected,
+    /// 431, 436, or a reply that settles nothing.
+    Deferred,
+}
+
+impl Link {
+    /// One `XUN-RECONCILE` round.
+    pub async fn reconcile(&self, request: &[u8]) -> Result<Bytes, NntpError> {
+        let command =
+            Command::new("XUN-RECONCILE", "").sending(request).with_block(295, wire::MAX_OCTETS / 2);
+        Ok(self.round(command).await?.expect(295)?.body)
+    }
+
+    /// `NEWNEWS`. A long answer waits in a temporary file in `spill_to`.
+    pub async fn news(
+        &self,
+        groups: &Wildmat,
+        since: Timestamp,
+        spill_to: &Path,
+    ) -> Result<Listing, NntpError> {
+        let command = Command::new("NEWNEWS", format_args!("{groups} {} GMT", format_time(since, " ")));
+        let mut reply = self.one(command.with_listing(spill_to.to_owned())).await?;
+        reply.listing.take().map(|listing| *listing).ok_or_else(|| reply.unexpected())
+    }
+
+    /// `ARTICLE` for each ID.
+    pub async fn articles(&self, ids: &[&MessageId]) -> Answers<Reply> {
+        self.each(&ids.iter().map(|id| Command::about("ARTICLE", id).with_article()).collect::<Vec<_>>())
+            .await
+    }
+
+    /// One header of each article, or None where the server does not tell. `command` is `HDR` and its name.
+    pub async fn headers(
+        &self,
+        command: &'static str,
+        ids: &[&MessageId],
+    ) -> Result<Vec<Option<String>>, NntpError> {
+        let commands: Vec<_> =
+            ids.iter().map(|id| Command::about(command, id).with_block(225, 1 << 17)).collect();
+        let Answers { outcomes, failure } = self.each(&commands).await;
+        let value = |reply: Reply| Some(numbered(lines(&reply.body).next()?)?.1.to_owned());
+        failure.map_or_else(|| Ok(outcomes.into_iter().map(|outcome| value(outcome.ok()?)).collect()), Err)
+    }
+
+    /// A blob, if the server has it now. Its ID is checked.
+    pub async fn blob(&self, id: &BlobId) -> Result<Option<Bytes>, NntpError> {
+        let reply = self.one(Command::blob(id)).await?;
+        Ok((reply.code == 226 && BlobId::of(&reply.body) == *id).then_some(reply.body))
+    }
+
+    /// The current manifest of each group, unchecked. No group may be named twice.
+    pub async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, NntpError> {
+        if groups.is_empty() {
+            return Ok(Vec::new());
+        }
+        let greeting = self.greeting().await?;
+        let Some(most) = greeting.capabilities.value::<usize>("UNSEENET-MANIFESTS") else {
+            return self.manifests_by_number(groups).await;
+        };
+        let batches =
+            groups.chunks(most.clamp(1, LOOKUP_GROUPS)).map(|batch| self.look_up(batch, greeting.logged_in));
+        Ok(futures::future::try_join_all(batches).await?.concat())
+    }
+
+    async fn look_up(
+        &self,
+        groups: &[GroupId],
+        logged_in: bool,
+    ) -> Result<Vec<Option<(MessageId, Bytes)>>, NntpError> {
+        let mut found = Vec::with_capacity(groups.len());
+        while found.len() < groups.len() {
+            if !logged_in {
+                self.pace_lookup().await;
+            }
+            let reply = self.one(Command::manifests(&groups[found.len()..])).await?.expect(296)?;
+            // From the first 431 on, the answer was full and the rest must be asked for again.
+            let answered = reply.parts.iter().take_while(|part| part.code != 431).count();
+            if answered == 0 {
+                return Err(reply.parts[0].unexpected());
+            }
+            found.extend(reply.parts.into_iter().take(answered).map(Reply::into_article));
+        }
+        Ok(found)
+    }
+
+    /// For servers without `XUN-MANIFESTS`: finds the manifests among each group's articles.
+    async fn manifests_by_number(
+        &self,
+        groups: &[GroupId],
+    ) -> Result<Vec<Option<(MessageId, Bytes)>>, NntpError> {
+        let select = |group| Command::new("GROUP", group);
+        let controls = Command::new("HDR", "Control 1-").with_block(225, 8 << 20);
+        let listed = self
+            .all(&groups.iter().flat_map(|group| [select(group), controls.clone()]).collect::<Vec<_>>())
+            .await?;
+        let (mut commands, mut owners) = (Vec::new(), Vec::new());
+        for (at, pair) in listed.chunks(2).enumerate().filter(|(_, pair)| pair[0].code == 211) {
+            let controls = lines(&pair[1].body).filter_map(numbered);
+            let numbers: Vec<_> = controls.filter(|&(_, control)| control == "manifest").collect();
+            for (number, _) in numbers.iter().rev().take(CANDIDATES) {
+                commands.extend([select(&groups[at]), Command::new("ARTICLE", number).with_article()]);
+                owners.push(at);
+            }
+        }
+        let mut best: Vec<Option<Article>> = vec![None; groups.len()];
+        for (at, reply) in owners.into_iter().zip(self.all(&commands).await?.into_iter().skip(1).step_by(2)) {
+            if let Ok(manifest) = Article::parse(strip_reader_headers(reply.body))
+                && *manifest.group() == groups[at]
+                && best[at].as_ref().is_none_or(|best| manifest.supersedes(best))
+            {
+                best[at] = Some(manifest);
+            }
+        }
+        Ok(best
+            .into_iter()
+            .map(|manifest| manifest.map(|manifest| (manifest.id().clone(), manifest.raw().clone())))
+            .collect())
+    }
+
+    /// `CHECK` for each ID: None where the server wants the article.
+    pub async fn check(&self, ids: &[&MessageId]) -> Result<Vec<Option<Transfer>>, NntpError> {
+        let commands: Vec<_> = ids.iter().map(|id| Command::about("CHECK", id)).collect();
+        let verdict = |(reply, id): (Reply, &&MessageId)| match reply.code {
+            238 if echoes(&reply, id) => Ok(None),
+            438 if echoes(&reply, id) => Ok(Some(Transfer::Refused)),
+            480 => Err(NntpError::LoginLost),
+            _ => Ok(Some(Transfer::Deferred)),
+        };
+        self.all(&commands).await?.into_iter().zip(ids).map(verdict).collect()
+    }
+
+    /// Whether the server stores each article. Its history can have lapsed for state that it still stores,
+    /// and it then asks for an article that it cannot take.
+    pub async fn stores(&self, ids: &[&MessageId]) -> Result<Vec<bool>, NntpError> {
+        let commands: Vec<_> = ids.iter().map(|id| Command::about("STAT", id)).collect();
+        Ok(self.all(&commands).await?.iter().map(|reply| reply.code == 223).collect())
+    }
+
+    /// Whether the server has seen or stores each article.
+    pub async fn knows(&self, ids: &[&MessageId]) -> Result<Vec<bool>, NntpError> {
+        let mut known: Vec<_> =
+            self.check(ids).await?.iter().map(|verdict| *verdict == Some(Transfer::Refused)).collect();
+        let unseen: Vec<_> =
+            ids.iter().zip(&known).filter(|(_, known)| !**known).map(|(id, _)| *id).collect();
+        let stored = self.stores(&unseen).await?;
+        known.iter_mut().filter(|known| !**known).zip(stored).for_each(|(known, stored)| *known = stored);
+        Ok(known)
+    }
+
+    /// Pipelined `TAKETHIS`.
+    pub async fn stream(&self, articles: &[&Article]) -> Answers<Transfer> {
+        let command = |article: &&Article| Command::about("TAKETHIS", article.id()).sending(article.raw());
+        let Answers { outcomes, mut failure } =
+            self.each(&articles.iter().map(command).collect::<Vec<_>>()).await;
+        let transfer = |reply: Reply, article: &Article| match reply.code {
+            239 if echoes(&reply, article.id()) => Transfer::Accepted,
+            439 if echoes(&reply, article.id()) => Transfer::Rejected,
+            _ => Transfer::Deferred,
+        };
+        let mut outcomes: Vec<_> = outcomes
+            .into_iter()
+            .zip(articles)
+            .map(|(outcome, article)| Ok(transfer(outcome?, article)))
+            .collect();
+        // 439 also stands for a duplicate and for a forgotten login; CHECK tells the three apart.
+        let rejected: Vec<_> =
+            (0..outcomes.len()).filter(|&at| matches!(outcomes[at], Ok(Transfer::Rejected))).collect();
+        match self.check(&rejected.iter().map(|&at| articles[at].id()).collect::<Vec<_>>()).await {
+            Ok(verdicts) => {
+                for (&at, verdict) in rejected.iter().zip(verdicts) {
+                    outcomes[at] = Ok(verdict.unwrap_or(Transfer::Rejected));
+                }
+            }
+            Err(error) => {
+                outcomes.truncate(rejected[0]);
+                failure = Some(error);
+            }
+        }
+        Answers { outcomes, failure }
+    }
+
+    /// `IHAVE`, one article at a time. The link must carry nothing else meanwhile.
+    pub async fn transfer(&self, articles: &[&Article]) -> Answers<Transfer> {
+        let mut outcomes = Vec::new();
+        for article in articles {
+            match self.ihave(article).await {
+                Ok(outcome) => outcomes.push(outcome),
+                Err(error) => return Answers { outcomes, failure: Some(error) },
+            }
+        }
+        Answers { outcomes, failure: None }
+    }
+
+    /// `POST`. A refusal gives the server's word for the reason. The link must carry nothing else meanwhile.
+    pub async fn post(&self, article: &[u8]) -> Result<Result<(), String>, NntpError> {
+        let reply = self
+            .with_go_ahead(Command::new("POST", ""), 340, Command::continuation("POST", article))
+            .await??;
+        match reply.code {
+            240 => Ok(Ok(())),
+            441 => Ok(Err(harmless(reply.word(0).trim_end_matches(':')))),
+            _ => Err(reply.unexpected()),
+        }
+    }
+
+    async fn ihave(&self, article: &Article) -> Result<Result<Transfer, Lost>, NntpError> {
+        let body = Command::continuation("IHAVE", article.raw());
+        let reply = self.with_go_ahead(Command::about("IHAVE", article.id()), 335, body).await?;
+        match reply.map(|reply| reply.code) {
+            Ok(235) => Ok(Ok(Transfer::Accepted)),
+            Ok(435) => Ok(Ok(Transfer::Refused)),
+            Ok(437) => Ok(Ok(Transfer::Rejected)),
+            Ok(480) => Err(NntpError::LoginLost),
+            other => Ok(other.map(|_| Transfer::Deferred)),
+        }
+    }
+}
+
+/// A final answer counts only for the article that it names, in case the replies have slipped.
+fn echoes(reply: &Reply, id: &MessageId) -> bool {
+    MessageId::parse(reply.word(0).as_bytes()).as_ref() == Some(id)
+}
+
+/// Splits a line of an `HDR` answer.
+fn numbered(line: &[u8]) -> Option<(u64, &str)> {
+    let line = str::from_utf8(line).ok()?;
+    let (number, value) = line.split_once(' ').unwrap_or((line, ""));
+    Some((number.parse().ok()?, value.trim()))
+}

@@ -1,0 +1,62 @@
+//! The articles that reached a home server lately and have been queued for the peers.
+//!
+//! We hear of one article in up to three ways; this is what makes it go out once.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Store, StoreError, decode, encode};
+use crate::protocol::{MessageId, Timestamp};
+
+/// When and from where an article came.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Arrival {
+    /// The peer from which the engine took it. None if home got it by another way.
+    pub source: Option<String>,
+    /// When the engine first saw it.
+    pub at: Timestamp,
+    /// When home last listed it as new.
+    pub listed: Timestamp,
+}
+
+/// Arrivals by Message-ID.
+pub struct Arrivals {
+    store: Store,
+    tree: sled::Tree,
+}
+
+impl Arrivals {
+    /// Opens or creates the record.
+    pub fn open(store: &Store) -> Result<Self, StoreError> {
+        Ok(Self { store: store.clone(), tree: store.tree("arrivals")? })
+    }
+
+    /// One article's arrival.
+    pub fn get(&self, id: &MessageId) -> Result<Option<Arrival>, StoreError> {
+        self.store.watch(|| self.tree.get(encode(id))?.map(|value| decode(&value)).transpose())
+    }
+
+    /// Records articles that came together.
+    pub fn insert<'a>(
+        &self,
+        ids: impl IntoIterator<Item = &'a MessageId>,
+        arrival: &Arrival,
+    ) -> Result<(), StoreError> {
+        let value = encode(arrival);
+        self.store.write(|| {
+            Ok(ids.into_iter().try_for_each(|id| self.tree.insert(encode(id), &value[..]).map(drop))?)
+        })
+    }
+
+    /// Forgets what home has not listed since `time`.
+    pub fn forget_before(&self, time: Timestamp) -> Result<(), StoreError> {
+        self.store.write(|| {
+            for pair in &self.tree {
+                let (key, value) = pair?;
+                if decode::<Arrival>(&value)?.listed < time {
+                    self.tree.remove(key)?;
+                }
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,82 @@
+//! What lies where in the [`super::Spool`], in the order of writing. Replaying it rebuilds the embedded store.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Location, Store, StoreError, encode};
+use crate::protocol::Timestamp;
+
+/// Records in one value: about 3 KiB, which sled handles well.
+const RECORDS_PER_VALUE: usize = 48;
+
+/// One stored article. `G` is the text of its Group ID, borrowed when reading.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Record<G> {
+    /// Its packed Message-ID.
+    pub id: [u8; 20],
+    /// Its group.
+    pub group: G,
+    /// Where it lies.
+    pub location: Location,
+    /// When it arrived.
+    pub received: Timestamp,
+    /// When a manifest expires. None for a removal, which stays for ever.
+    pub expires: Option<Timestamp>,
+}
+
+/// The records, packed into values.
+pub struct Catalog {
+    store: Store,
+    tree: sled::Tree,
+}
+
+impl Catalog {
+    /// Opens or creates it.
+    pub fn open(store: &Store) -> Result<Self, StoreError> {
+        Ok(Self { store: store.clone(), tree: store.tree("catalog")? })
+    }
+
+    /// Adds records whose articles are on disk.
+    pub fn append(&self, records: &[Record<String>]) -> Result<(), StoreError> {
+        let by_segment = records.chunk_by(|a, b| a.location.segment() == b.location.segment());
+        // Room was made sure of when the articles were written; these few octets must not be left out.
+        self.store.watch(|| {
+            for pack in by_segment.flat_map(|records| records.chunks(RECORDS_PER_VALUE)) {
+                self.tree.insert(pack[0].location.to_bytes(), encode(&pack))?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Goes through the records of one segment, in the order written.
+    pub fn scan(&self, segment: u32, mut visit: impl FnMut(Record<&str>)) -> Result<(), StoreError> {
+        self.store.watch(|| {
+            for pack in self.packs(segment).values() {
+                postcard::from_bytes::<Vec<Record<&str>>>(&pack?)?.into_iter().for_each(&mut visit);
+            }
+            Ok(())
+        })
+    }
+
+    /// The segments that have records, ascending.
+    pub fn segments(&self) -> Result<Vec<u32>, StoreError> {
+        self.store.watch(|| {
+            let mut segments: Vec<u32> = Vec::new();
+            let start =
+                |segments: &[u32]| Location::start_of(segments.last().map_or(0, |last| last + 1)).to_bytes();
+            while let Some(key) = self.tree.range(start(&segments)..).keys().next() {
+                segments.push(super::decode::<Location>(&key?)?.segment());
+            }
+            Ok(segments)
+        })
+    }
+
+    /// Forgets the records of one segment.
+    pub fn forget(&self, segment: u32) -> Result<(), StoreError> {
+        self.store
+            .watch(|| Ok(self.packs(segment).keys().try_for_each(|key| self.tree.remove(key?).map(drop))?))
+    }
+
+    fn packs(&self, segment: u32) -> sled::Iter {
+        self.tree.range(Location::start_of(segment).to_bytes()..Location::start_of(segment + 1).to_bytes())
+    }
+}

@@ -1,0 +1,84 @@
+//! The data directory: its lock, its free space, and moving a damaged store out of the way.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use super::StoreError;
+
+const STATE: &str = "state";
+const MARK: &str = "DAMAGED";
+const MOVED_ASIDE: &str = "state.damaged-";
+
+/// A data directory that this process alone uses.
+pub(super) struct Directory {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Directory {
+    pub fn lock(path: &Path) -> Result<Self, StoreError> {
+        let mut private = DirBuilder::new();
+        private.recursive(true).mode(0o700).create(path)?;
+        let lock = File::options().create(true).append(true).open(path.join("lock"))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => StoreError::InUse(path.into()),
+            TryLockError::Error(error) => error.into(),
+        })?;
+        private.create(path.join(STATE))?;
+        Ok(Self { path: path.into(), _lock: lock })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.path.join(STATE)
+    }
+
+    pub fn ensure_room(&self, octets: u64) -> Result<(), StoreError> {
+        if fs4::available_space(&self.path)? < octets { Err(StoreError::Full) } else { Ok(()) }
+    }
+
+    /// Leaves word for the next opening. If that fails, the same damage will be met again.
+    pub fn mark_damaged(&self, cause: &str) {
+        let _ = fs::write(self.state().join(MARK), cause);
+    }
+
+    pub fn check_mark(&self) -> Result<(), StoreError> {
+        fs::read_to_string(self.state().join(MARK)).map_or(Ok(()), |cause| Err(StoreError::Damaged(cause)))
+    }
+
+    pub fn move_state_aside(&self) -> Result<PathBuf, StoreError> {
+        let target = tempfile::Builder::new().prefix(MOVED_ASIDE).tempdir_in(&self.path)?.keep();
+        fs::rename(self.state(), &target)?;
+        DirBuilder::new().mode(0o700).create(self.state())?;
+        Ok(target)
+    }
+
+    pub fn damaged_copies(&self) -> usize {
+        entries(&self.path)
+            .filter(|entry| entry.file_name().to_string_lossy().starts_with(MOVED_ASIDE))
+            .count()
+    }
+}
+
+/// Makes the files in `directory`, their names and its own name survive a power cut.
+pub(super) fn sync_all_in(directory: &Path) -> io::Result<()> {
+    let paths = entries(directory).map(|entry| entry.path()).chain([directory.into(), directory.join("..")]);
+    paths.into_iter().try_for_each(|path| File::open(path)?.sync_all())
+}
+
+pub(super) fn size_of(directory: &Path) -> u64 {
+    let size = |entry: fs::DirEntry| {
+        let metadata = entry.metadata().ok()?;
+        Some(if metadata.is_dir() { size_of(&entry.path()) } else { metadata.blocks() * 512 })
+    };
+    entries(directory).filter_map(size).sum()
+}
+
+fn entries(directory: &Path) -> impl Iterator<Item = fs::DirEntry> {
+    fs::read_dir(directory).into_iter().flatten().flatten()
+}

@@ -1,0 +1,153 @@
+//! The embedded store's articles, appended to plain files.
+//!
+//! sled loses values of 64 KiB in a power cut, and reads sixteen values to return one. So it holds only the
+//! [`super::Catalog`], and an article counts as stored once that names it.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Store, StoreError};
+
+/// Each article is preceded by its length and its CRC-32.
+const HEADER: usize = 8;
+const BLOCK: usize = 512;
+const OFFSET_BITS: u32 = 26;
+const BLOCKS_BITS: u32 = 8;
+
+/// Where an article lies: segment, offset, and size in blocks. It is packed, as millions are kept in memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location([u8; 8]);
+
+impl Location {
+    fn new(segment: u32, offset: u64, size: usize) -> Self {
+        let packed =
+            (u64::from(segment) << OFFSET_BITS | offset) << BLOCKS_BITS | size.div_ceil(BLOCK) as u64;
+        Self(packed.to_be_bytes())
+    }
+
+    /// The number of its file.
+    pub fn segment(self) -> u32 {
+        (u64::from_be_bytes(self.0) >> (OFFSET_BITS + BLOCKS_BITS)) as u32
+    }
+
+    /// The octets that it takes up, rounded up.
+    pub fn size(self) -> u64 {
+        u64::from(self.0[7]) * BLOCK as u64
+    }
+
+    /// Octets that sort in the order of writing.
+    pub(super) fn to_bytes(self) -> [u8; 8] {
+        self.0
+    }
+
+    pub(super) fn start_of(segment: u32) -> Self {
+        Self::new(segment, 0, 0)
+    }
+
+    fn offset(self) -> u64 {
+        u64::from_be_bytes(self.0) >> BLOCKS_BITS & ((1 << OFFSET_BITS) - 1)
+    }
+}
+
+/// The directory of segments.
+pub struct Spool {
+    store: Store,
+    path: PathBuf,
+}
+
+impl Spool {
+    /// Opens or creates it.
+    pub fn open(store: &Store) -> Result<Self, StoreError> {
+        let path = store.path("articles");
+        fs::create_dir_all(&path)?;
+        File::open(path.join(".."))?.sync_all()?;
+        Ok(Self { store: store.clone(), path })
+    }
+
+    /// The numbers of the segments on disk.
+    pub fn numbers(&self) -> Result<Vec<u32>, StoreError> {
+        Ok(fs::read_dir(&self.path)?
+            .flatten()
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+            .collect())
+    }
+
+    /// Opens a segment, which is made if need be. Reading from one that has gone missing shows the damage.
+    pub fn segment(&self, number: u32) -> Result<Segment, StoreError> {
+        let file =
+            File::options().read(true).write(true).create(true).truncate(false).open(self.file(number))?;
+        File::open(&self.path)?.sync_all()?;
+        Ok(Segment { store: self.store.clone(), number, file })
+    }
+
+    /// Deletes a segment. Readers that have it open can finish.
+    pub fn delete(&self, number: u32) -> Result<(), StoreError> {
+        Ok(fs::remove_file(self.file(number))?)
+    }
+
+    fn file(&self, number: u32) -> PathBuf {
+        self.path.join(format!("{number:010}"))
+    }
+}
+
+/// One file of articles.
+pub struct Segment {
+    store: Store,
+    number: u32,
+    file: File,
+}
+
+impl Segment {
+    /// Its number.
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// Appends as many of the articles as fit, and tells where they lie. None fit in a full segment.
+    pub fn append<'a>(
+        &self,
+        articles: impl IntoIterator<Item = &'a Bytes>,
+    ) -> Result<Vec<Location>, StoreError> {
+        self.store.ensure_room()?;
+        let start = self.file.metadata()?.len();
+        let (mut octets, mut locations) = (Vec::new(), Vec::new());
+        for article in articles {
+            let offset = start + octets.len() as u64;
+            if offset >= 1 << OFFSET_BITS {
+                break;
+            }
+            locations.push(Location::new(self.number, offset, HEADER + article.len()));
+            octets.extend((article.len() as u32).to_be_bytes());
+            octets.extend(crc32fast::hash(article).to_be_bytes());
+            octets.extend_from_slice(article);
+        }
+        // What a failed write leaves behind is never named by the catalog.
+        self.file.write_all_at(&octets, start)?;
+        Ok(locations)
+    }
+
+    /// Reads an article back.
+    pub fn read(&self, location: Location) -> Result<Bytes, StoreError> {
+        let mut record = vec![0; location.size() as usize];
+        let count = self.file.read_at(&mut record, location.offset())?;
+        record.truncate(count);
+        let record = Bytes::from(record);
+        let article = record.split_first_chunk::<HEADER>().and_then(|(header, rest)| {
+            let header = u64::from_be_bytes(*header);
+            rest.get(..(header >> 32) as usize)
+                .filter(|article| !article.is_empty() && crc32fast::hash(article) == header as u32)
+        });
+        let damaged =
+            || StoreError::Damaged(format!("an article in segment {} fails its checksum", self.number));
+        self.store.watch(|| article.map(|article| record.slice_ref(article)).ok_or_else(damaged))
+    }
+
+    /// Returns once what was appended would survive a power cut.
+    pub fn sync(&self) -> Result<(), StoreError> {
+        self.store.watch(|| Ok(self.file.sync_data()?))
+    }
+}
