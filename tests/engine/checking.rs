@@ -13,7 +13,7 @@ fn refusal_of(bad: &Article, pair: &mut Pair) -> String {
     let report = pair.engine.sync();
 
     pair.home.assert_has(&good);
-    to_home.commands.assert_never_offered([bad]);
+    to_home.commands.assert_never_sent([bad]);
     let mut refusals = report.peer("bob").refused.iter().filter(|(_, count)| **count > 0);
     let (Some((reason, 1)), None) = (refusals.next(), refusals.next()) else {
         panic!("expected one refusal: {:?}", report.peers);

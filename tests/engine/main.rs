@@ -16,3 +16,4 @@ mod pair;
 mod prerequisites;
 mod pulling;
 mod reconciling;
+mod schedule;

@@ -37,12 +37,28 @@ impl Commands {
         position.unwrap_or_else(|| panic!("{verb} was never sent"))
     }
 
+    /// Asserts that no command carried any of these articles. `CHECK` is how the engine reads home's history.
+    #[track_caller]
+    pub fn assert_never_sent<'a>(&self, articles: impl IntoIterator<Item = &'a Article>) {
+        self.assert_never_named(&["TAKETHIS", "IHAVE"], articles);
+    }
+
     /// Asserts that no command offered or sent any of these articles.
     #[track_caller]
     pub fn assert_never_offered<'a>(&self, articles: impl IntoIterator<Item = &'a Article>) {
-        let offers = ["CHECK", "TAKETHIS", "IHAVE"].map(|verb| self.arguments(verb)).concat();
+        self.assert_never_named(&["CHECK", "TAKETHIS", "IHAVE"], articles);
+    }
+
+    #[track_caller]
+    pub fn assert_never_named<'a>(&self, verbs: &[&str], articles: impl IntoIterator<Item = &'a Article>) {
+        let offers: Vec<_> = verbs.iter().flat_map(|verb| self.arguments(verb)).collect();
         for article in articles {
-            assert!(!offers.contains(&article.id), "{} in {} was offered", article.id, article.group);
+            assert!(
+                !offers.contains(&article.id),
+                "{} in {} was named by {verbs:?}",
+                article.id,
+                article.group
+            );
         }
     }
 }

@@ -1,0 +1,53 @@
+//! Why a piece of work did not finish.
+
+use crate::home::{HomeError, RoundsError};
+use crate::nntp::NntpError;
+use crate::reconcile::ExchangeError;
+use crate::store::StoreError;
+
+/// Whose fault it is that work was put off. Nothing is lost by one: the work is done again later.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Failure {
+    /// The connection to the peer.
+    #[error(transparent)]
+    Link(#[from] NntpError),
+    /// The peer's reconciliation answers.
+    #[error(transparent)]
+    Exchange(#[from] ExchangeError),
+    /// The peer keeps listing articles that it cannot deliver.
+    #[error("lists articles that it does not have")]
+    Phantoms,
+    /// Home or our disk.
+    #[error(transparent)]
+    Home(#[from] HomeError),
+    /// One of our own actors is being restarted.
+    #[error("an actor stopped in mid-work and is being restarted")]
+    Restarting(#[from] actix::MailboxError),
+}
+
+impl Failure {
+    /// The `kind` label where the peer is to blame.
+    pub fn peers_fault(&self) -> Option<&'static str> {
+        match self {
+            Self::Link(NntpError::Spool(_)) | Self::Home(_) | Self::Restarting(_) => None,
+            Self::Link(error) => Some(error.kind()),
+            Self::Exchange(ExchangeError::Endless) => Some("limit"),
+            Self::Exchange(_) | Self::Phantoms => Some("protocol"),
+        }
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::Home(error.into())
+    }
+}
+
+impl From<RoundsError> for Failure {
+    fn from(error: RoundsError) -> Self {
+        match error {
+            RoundsError::Link(error) => error.into(),
+            RoundsError::Exchange(error) => error.into(),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Putting home's new articles into the backlogs of the peers that should get them.
+
+use std::sync::Arc;
+
+use rand::RngExt;
+
+use crate::actors::{Failure, Peer, Shared, offer};
+use crate::protocol::{Article, Kind, Timestamp};
+use crate::store::{Arrival, Entry, Lane};
+
+/// A post waits up to this long for each peer, to hide where it entered the network (UN-RFC 0005 §5.5).
+pub(super) const PRIVACY_DELAY: Timestamp = 60;
+
+/// Where new articles came from.
+#[derive(Clone, Copy)]
+pub(in crate::actors) enum Origin<'a> {
+    /// Through the engine. Manifests of a large fill are left to the other peers' reconciliations.
+    Peer { peer: &'a Peer, is_filling: bool },
+    /// By another way.
+    Home { first_seen: Timestamp },
+}
+
+/// What one peer is to get.
+struct Share {
+    peer: Arc<Peer>,
+    entries: Vec<Entry>,
+    gave_way: bool,
+}
+
+impl Shared {
+    /// Queues articles that home has accepted. They are on disk after [`Self::make_durable`].
+    pub(in crate::actors) async fn announce(
+        self: &Arc<Self>,
+        articles: &[&Article],
+        origin: Origin<'_>,
+    ) -> Result<(), Failure> {
+        let now = self.clock.now();
+        let (source, first_seen, is_filling) = match origin {
+            Origin::Peer { peer, is_filling } => (Some(peer.config.name.clone()), now, is_filling),
+            Origin::Home { first_seen } => {
+                self.metrics.feed_articles.inc_by(articles.len() as u64);
+                (None, first_seen, false)
+            }
+        };
+        articles.iter().for_each(|article| self.blobs.expect(article, source.as_deref(), now));
+        let mut peers = self.peers();
+        peers.retain(|peer| source.as_ref() != Some(&peer.config.name) && !peer.config.groups.is_nothing());
+        let is_recorded = self.home.has_other_sources();
+        if articles.is_empty() || (peers.is_empty() && !is_recorded) {
+            return Ok(());
+        }
+
+        let posts = articles.iter().filter(|article| !peers.is_empty() && article.kind() != Kind::Manifest);
+        let manifests =
+            self.home.manifests_of(posts.map(|post| post.group().clone()).collect::<Vec<_>>()).await?;
+        let share = |peer: Arc<Peer>| {
+            let is_full = is_filling || peer.outbound.totals().backlog() >= self.config.limits.backlog.get();
+            let (may_give_way, mut gave_way, mut entries) =
+                (is_full && peer.is_reconciled(), false, Vec::new());
+            for &article in
+                articles.iter().filter(|article| peer.config.groups.matches(article.group().as_str()))
+            {
+                let group = article.manifest().or_else(|| manifests.get(article.group())?.manifest());
+                let queued = |due| Entry::queued(article.id().clone(), now, due);
+                match (article.kind(), group) {
+                    (_, Some(group)) if group.local => {}
+                    (Kind::Manifest, _)
+                        if may_give_way && self.config.key_bound_names.contains(article.group()) =>
+                    {
+                        gave_way = true;
+                        peer.metrics.dropped.inc();
+                    }
+                    (Kind::Manifest, _) => entries.push(queued(now)),
+                    (_, Some(group)) if group.low_latency => {
+                        entries.push(Entry { lane: Lane::Urgent, ..queued(now) })
+                    }
+                    _ => entries
+                        .push(queued(now.max(first_seen + rand::rng().random_range(0..=PRIVACY_DELAY)))),
+                }
+            }
+            Share { peer, entries, gave_way }
+        };
+        let shares: Vec<_> = peers.into_iter().map(share).collect();
+        let ids: Vec<_> =
+            articles.iter().filter(|_| is_recorded).map(|article| article.id().clone()).collect();
+        let write = move |shared: &Self| {
+            for Share { peer, entries, gave_way } in shares {
+                offer::queue(&peer, entries)?;
+                if gave_way {
+                    peer.outbound.set_gave_way(true)?;
+                }
+            }
+            // Last, so that a crash before this leaves the articles to be heard of again.
+            shared.arrivals.insert(&ids, &Arrival { source, at: now, listed: now })
+        };
+        Ok(self.on_disk(write).await?)
+    }
+}

@@ -1,0 +1,174 @@
+//! The feed actor, which hears of the articles that reach a home server by other ways than through us.
+//!
+//! `XUN-WATCH` is quick but may drop events; `NEWNEWS` closes its gaps; and the server's own feed to the
+//! listener is the slow, durable backstop.
+
+mod announce;
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Actor, AsyncContext, Context, Supervised, WrapFuture};
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use tokio::time::{Instant, sleep, timeout_at};
+
+pub(super) use self::announce::Origin;
+use self::announce::PRIVACY_DELAY;
+use super::{Failure, Shared};
+use crate::home::HomeError;
+use crate::nntp::NntpError;
+use crate::protocol::{Article, DAY, Kind, MessageId, Timestamp, Wildmat};
+use crate::store::{Arrival, StoreError};
+
+const CURSOR: &str = "feed";
+const RECONNECT_PAUSE: Duration = Duration::from_secs(2);
+const CATCH_UP_EVERY: Duration = Duration::from_secs(15 * 60);
+/// The server drops events only once this many are waiting.
+const WATCH_QUEUE: usize = 1000;
+/// After that many, a lull this long is the moment to ask what was dropped.
+const LULL: Duration = Duration::from_secs(1);
+/// Articles read from home at a time.
+const READ_AT_ONCE: usize = 128;
+
+pub(super) struct FeedActor(pub Arc<Shared>);
+
+impl Actor for FeedActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        let shared = self.0.clone();
+        let keep_following = async move {
+            loop {
+                if let Err(Failure::Home(error)) = follow(&shared).await {
+                    shared.note_home(Some(&error));
+                }
+                sleep(RECONNECT_PAUSE).await;
+            }
+        };
+        context.spawn(keep_following.into_actor(self));
+    }
+}
+
+impl Supervised for FeedActor {}
+
+async fn follow(shared: &Arc<Shared>) -> Result<Infallible, Failure> {
+    let mut events = shared.home.watch().await?;
+    loop {
+        shared.catch_up().await?;
+        let (next_catch_up, mut heard) = (Instant::now() + CATCH_UP_EVERY, 0);
+        let deadline = |heard| {
+            if heard < WATCH_QUEUE { next_catch_up } else { next_catch_up.min(Instant::now() + LULL) }
+        };
+        while let Ok(ids) = timeout_at(deadline(heard), events.next()).await {
+            let ids = ids.unwrap_or(Err(HomeError::Link(NntpError::Closed)))?;
+            heard += ids.len();
+            let now = shared.clock.now();
+            shared.pass_on(shared.unheard(ids).await?, now).await?;
+        }
+    }
+}
+
+impl Shared {
+    /// Queues what home has received since this was last done. The first time, that is nothing but its groups.
+    pub(super) async fn catch_up(self: &Arc<Self>) -> Result<(), Failure> {
+        if !self.home.has_other_sources() || self.peers().iter().all(|peer| peer.config.groups.is_nothing()) {
+            return Ok(());
+        }
+        let (home_time, now) = (self.home.date().await?, self.clock.now());
+        let cursor: Option<Timestamp> = self.on_disk(|shared| shared.store.get(CURSOR)).await?;
+        let everything = Wildmat::everything();
+        let mut listed =
+            self.home.news(&everything, cursor.map_or(home_time, |cursor| cursor.min(home_time))).await?;
+        let mut recent: Option<HashSet<MessageId>> = None;
+        while let Some(ids) = listed.try_next().await? {
+            let ids = self.unheard(ids).await?;
+            if ids.is_empty() {
+                continue;
+            }
+            // What home has had for longer than the privacy delay need not wait again.
+            let recent = match &mut recent {
+                Some(recent) => recent,
+                None => recent.insert(
+                    self.home
+                        .news(&everything, home_time - PRIVACY_DELAY)
+                        .await?
+                        .try_concat()
+                        .await?
+                        .into_iter()
+                        .collect(),
+                ),
+            };
+            let (young, old) = ids.into_iter().partition(|id| recent.contains(id));
+            self.pass_on(old, now - PRIVACY_DELAY).await?;
+            self.pass_on(young, now).await?;
+        }
+        Ok(self.on_disk(move |shared| shared.store.put(CURSOR, &home_time)).await?)
+    }
+
+    /// Whether each of home's articles is queued for the peers already. If any is, that is on disk on return.
+    pub async fn has_heard_of(self: &Arc<Self>, ids: Vec<MessageId>) -> Result<Vec<bool>, Failure> {
+        let look = move |shared: &Self| {
+            let heard = ids
+                .iter()
+                .map(|id| Ok(shared.arrivals.get(id)?.is_some()))
+                .collect::<Result<Vec<_>, StoreError>>()?;
+            if heard.contains(&true) { shared.store.sync().map(|()| heard) } else { Ok(heard) }
+        };
+        Ok(self.on_disk(look).await?)
+    }
+
+    /// Queues articles from home's own feed, which leaves out local groups. On return, that is on disk.
+    pub async fn receive_from_home(self: &Arc<Self>, articles: Vec<Bytes>) -> Result<(), Failure> {
+        let articles: Vec<_> =
+            crate::runtime::blocking(|| articles.into_iter().flat_map(Article::parse).collect()).await;
+        let heard = self.has_heard_of(articles.iter().map(|article| article.id().clone()).collect()).await?;
+        let new: Vec<_> =
+            articles.iter().zip(heard).filter(|(_, heard)| !heard).map(|(article, _)| article).collect();
+        self.announce(&new, Origin::Home { first_seen: self.clock.now() }).await?;
+        self.make_durable().await
+    }
+
+    /// Those of `ids` that are news to us.
+    async fn unheard(self: &Arc<Self>, mut ids: Vec<MessageId>) -> Result<Vec<MessageId>, Failure> {
+        let now = self.clock.now();
+        let unrecorded = move |shared: &Self, ids: Vec<MessageId>| {
+            let mut unrecorded = Vec::new();
+            for id in ids {
+                match shared.arrivals.get(&id)? {
+                    None => unrecorded.push(id),
+                    // Home lists the state of its groups every time, and it must not turn into news again.
+                    Some(arrival) if now - arrival.listed > DAY => {
+                        shared.arrivals.insert([&id], &Arrival { listed: now, ..arrival })?
+                    }
+                    Some(_) => {}
+                }
+            }
+            Ok(unrecorded)
+        };
+        ids = self.on_disk(move |shared| unrecorded(shared, ids)).await?;
+        if !ids.is_empty() {
+            // Home reports what we hand in ourselves before we have recorded where that came from.
+            self.intake.caught_up().await?;
+            ids = self.on_disk(move |shared| unrecorded(shared, ids)).await?;
+        }
+        Ok(ids)
+    }
+
+    async fn pass_on(self: &Arc<Self>, ids: Vec<MessageId>, first_seen: Timestamp) -> Result<(), Failure> {
+        for ids in ids.chunks(READ_AT_ONCE) {
+            let articles = self.home.parsed(&ids.iter().collect::<Vec<_>>()).await?;
+            // A removal may be a local group's, which nothing shows any more. Only home's feed can vouch for one.
+            let articles: Vec<_> = articles
+                .iter()
+                .flatten()
+                .flatten()
+                .filter(|article| article.kind() != Kind::Removal)
+                .collect();
+            self.announce(&articles, Origin::Home { first_seen }).await?;
+        }
+        Ok(())
+    }
+}

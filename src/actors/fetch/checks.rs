@@ -1,0 +1,57 @@
+//! The checks that every article goes through on its way home, off the network thread.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::actors::{Peer, Shared};
+use crate::home::Terms;
+use crate::protocol::{self, Article, MessageId, Refusal, strip_reader_headers};
+use crate::runtime::blocking;
+
+type Checked = Vec<Result<Article, Refusal>>;
+
+impl Shared {
+    /// Checks copies that `peer` sent under these Message-IDs.
+    pub(in crate::actors) async fn check(
+        self: &Arc<Self>,
+        peer: &Arc<Peer>,
+        terms: &Arc<Terms>,
+        copies: Vec<(MessageId, Bytes)>,
+    ) -> Checked {
+        peer.metrics.fetched.inc_by(copies.len() as u64);
+        let peer = peer.clone();
+        let as_promised = move |id: MessageId, article: &Article| match article {
+            _ if *article.id() != id => Err(Refusal::Signature),
+            _ if !peer.config.accept.matches(article.group().as_str()) => Err(Refusal::NotAccepted),
+            _ => Ok(()),
+        };
+        self.check_all(terms, copies, as_promised).await
+    }
+
+    /// Applies the protocol's checks, then `further`, and last those of home, which may be slow.
+    pub(super) async fn check_all<T: Send + 'static>(
+        self: &Arc<Self>,
+        terms: &Arc<Terms>,
+        copies: Vec<(T, Bytes)>,
+        further: impl Fn(T, &Article) -> Result<(), Refusal> + Send + 'static,
+    ) -> Checked {
+        if copies.is_empty() {
+            return Vec::new();
+        }
+        let _processor = self.intake.processors.acquire().await;
+        let (shared, terms, now) = (self.clone(), terms.clone(), self.clock.now());
+        let check = move |(about, raw)| {
+            let article = protocol::check(
+                strip_reader_headers(raw),
+                &terms.info.policy,
+                &shared.config.key_bound_names,
+                now,
+            )?;
+            further(about, &article)?;
+            shared.home.examine(&article)?;
+            Ok(article)
+        };
+        blocking(move || copies.into_iter().map(check).collect()).await
+    }
+}

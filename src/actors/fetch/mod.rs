@@ -1,0 +1,149 @@
+//! The fetch actor: the only way into home, for pulled and pushed articles alike.
+//!
+//! It takes one batch at a time, so that home gets each article after what it depends on.
+
+mod checks;
+mod prerequisites;
+mod published;
+mod pushed;
+
+use std::sync::Arc;
+
+use actix::{Actor, Addr, AtomicResponse, Context, Handler, Message, Supervised, WrapFuture};
+use tokio::sync::Semaphore;
+
+pub use self::pushed::Promised;
+use super::claims::Claims;
+use super::feed::Origin;
+use super::supervisor::Wake;
+use super::{Failure, Peer, Shared};
+use crate::home::Outcome;
+use crate::protocol::{Article, GroupId, MessageId};
+use crate::reconcile::Key;
+
+/// Pulled batches that may be with the actor: one at work and one ready. A pushed one never waits for more.
+const PULLED_AHEAD: usize = 2;
+
+/// What one peer at a time is asked for.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Claim {
+    Article(MessageId),
+    Group(Key),
+}
+
+/// How a batch came.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    Pushed,
+    Pulled,
+    /// Pulled as part of a large fill.
+    Filled,
+}
+
+/// Checked articles for home. The reply means that home has judged them, not that they are on disk.
+pub(super) struct Delivery {
+    /// None for the operator.
+    pub peer: Option<Arc<Peer>>,
+    pub articles: Vec<Article>,
+    pub source: Source,
+    /// Whether an article may come back for lack of a manifest, rather than take its chance.
+    pub may_wait: bool,
+}
+
+/// What became of one article of a [`Delivery`].
+pub(super) enum Verdict {
+    Final(Outcome),
+    /// Home needs these groups' manifests first.
+    Needs(Vec<GroupId>),
+}
+
+type Verdicts = Result<Vec<(Article, Verdict)>, Failure>;
+
+impl Message for Delivery {
+    type Result = Verdicts;
+}
+
+/// The way to the fetch actor.
+pub(super) struct Intake {
+    actor: Addr<FetchActor>,
+    pub claims: Arc<Claims<Claim>>,
+    pulled_ahead: Semaphore,
+    /// One permit for each batch being checked.
+    processors: Semaphore,
+}
+
+impl Intake {
+    pub fn new(actor: Addr<FetchActor>) -> Self {
+        let processors = Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from));
+        Self { actor, claims: Claims::new(), pulled_ahead: Semaphore::new(PULLED_AHEAD), processors }
+    }
+
+    pub async fn deliver(&self, delivery: Delivery) -> Verdicts {
+        let _turn =
+            if delivery.source == Source::Pushed { None } else { self.pulled_ahead.acquire().await.ok() };
+        self.actor.send(delivery).await?
+    }
+
+    /// Returns once the batches that have been begun are through.
+    pub async fn caught_up(&self) -> Result<(), Failure> {
+        Ok(self.actor.send(Wake).await?)
+    }
+}
+
+pub(super) struct FetchActor(pub Arc<Shared>);
+
+impl Actor for FetchActor {
+    type Context = Context<Self>;
+}
+
+impl Supervised for FetchActor {}
+
+impl Handler<Wake> for FetchActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Wake, _: &mut Context<Self>) {}
+}
+
+impl Handler<Delivery> for FetchActor {
+    type Result = AtomicResponse<Self, Verdicts>;
+
+    fn handle(&mut self, delivery: Delivery, _: &mut Context<Self>) -> Self::Result {
+        AtomicResponse::new(Box::pin(take(self.0.clone(), delivery).into_actor(self)))
+    }
+}
+
+async fn take(shared: Arc<Shared>, Delivery { peer, articles, source, may_wait }: Delivery) -> Verdicts {
+    let mut order: Vec<_> = (0..articles.len()).collect();
+    order.sort_by_key(|&at| articles[at].delivery_rank());
+    let mut verdicts: Vec<_> = articles.iter().map(|_| Verdict::Needs(Vec::new())).collect();
+    let terms = shared.home.terms().await?;
+    if may_wait {
+        for (at, groups) in prerequisites::known_missing(&shared, &terms, &articles, &mut order) {
+            verdicts[at] = Verdict::Needs(groups);
+        }
+    }
+    let outcomes = shared.home.take(order.iter().map(|&at| articles[at].clone()).collect()).await?;
+
+    let handed_in = || order.iter().map(|&at| &articles[at]).zip(outcomes.iter().copied());
+    let accepted: Vec<_> = handed_in()
+        .filter(|(_, outcome)| *outcome == Outcome::Accepted)
+        .map(|(article, _)| article)
+        .collect();
+    let origin = match &peer {
+        Some(peer) => Origin::Peer { peer, is_filling: source == Source::Filled },
+        None => Origin::Home { first_seen: shared.clock.now() },
+    };
+    shared.announce(&accepted, origin).await?;
+
+    let causes = if may_wait {
+        prerequisites::diagnose(&shared, &terms, handed_in().collect()).await?
+    } else {
+        Vec::new()
+    };
+    let mut causes = causes.into_iter();
+    for (&at, &outcome) in order.iter().zip(&outcomes) {
+        verdicts[at] =
+            causes.next().filter(|groups| !groups.is_empty()).map_or(Verdict::Final(outcome), Verdict::Needs);
+    }
+    Ok(articles.into_iter().zip(verdicts).collect())
+}

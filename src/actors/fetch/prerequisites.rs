@@ -1,0 +1,77 @@
+//! Which manifests home lacks for an article: its author's `ripe@`, and its group's.
+
+use std::collections::HashSet;
+
+use crate::actors::Shared;
+use crate::home::{HomeError, Outcome, Terms};
+use crate::protocol::{Article, GroupId, Kind, Refusal};
+use crate::store::Reason;
+
+/// The groups on whose manifests an article depends, as far as home carries them.
+fn prerequisites(shared: &Shared, terms: &Terms, article: &Article) -> impl Iterator<Item = GroupId> {
+    let (ripe, own) = match article.kind() {
+        Kind::Removal => (None, None),
+        Kind::Manifest => (article.ripe_group(), None),
+        Kind::KeyUpdate | Kind::Other => (article.ripe_group(), Some(article.group().clone())),
+    };
+    ripe.into_iter()
+        .chain(own)
+        .filter(|group| terms.info.policy.carries(group, &shared.config.key_bound_names).is_ok())
+}
+
+/// Takes out of `order` the articles for which the index shows a manifest to be missing, and names those.
+pub(super) fn known_missing(
+    shared: &Shared,
+    terms: &Terms,
+    articles: &[Article],
+    order: &mut Vec<usize>,
+) -> Vec<(usize, Vec<GroupId>)> {
+    let index = shared.home.index().read();
+    let (mut going_in, mut missing) = (HashSet::new(), Vec::new());
+    order.retain(|&at| {
+        let article = &articles[at];
+        let is_missing = |group: &GroupId| {
+            shared.config.key_bound_names.contains(group)
+                && !going_in.contains(group)
+                && index.get(group.into()).is_none()
+        };
+        let groups: Vec<_> = prerequisites(shared, terms, article).filter(is_missing).collect();
+        if !groups.is_empty() {
+            missing.push((at, groups));
+            return false;
+        }
+        going_in.extend(article.manifest().map(|_| article.group()));
+        true
+    });
+    missing
+}
+
+/// For each article that home turned down, the groups whose manifest it lacks or has in too old a version.
+///
+/// Asking only after the fact keeps this lookup away from the articles that go in at once.
+pub(super) async fn diagnose(
+    shared: &Shared,
+    terms: &Terms,
+    judged: Vec<(&Article, Outcome)>,
+) -> Result<Vec<Vec<GroupId>>, HomeError> {
+    let suspects = |&(article, outcome): &(&Article, Outcome)| -> Vec<_> {
+        use Refusal::{Postage, Ripening, Unripened};
+        match outcome {
+            Outcome::Declined(
+                Reason::Deferred | Reason::Rejected | Reason::Refused(Unripened | Ripening | Postage),
+            ) => prerequisites(shared, terms, article).collect(),
+            _ => Vec::new(),
+        }
+    };
+    let mut causes: Vec<_> = judged.iter().map(suspects).collect();
+    if causes.iter().any(|groups| !groups.is_empty()) {
+        let held = shared.home.manifests_of(causes.concat()).await?;
+        for (groups, (article, _)) in causes.iter_mut().zip(judged) {
+            groups.retain(|group| {
+                held.get(group)
+                    .is_none_or(|manifest| group != article.group() && !article.is_ripened_by(manifest))
+            });
+        }
+    }
+    Ok(causes)
+}

@@ -1,0 +1,34 @@
+//! The engine's actors, and what they share.
+//!
+//! ```text
+//!   scheduler ─▶ peer actor ─▶ fetch actor ─▶ home ─▶ feed actor
+//!                    │              │                     │
+//!                    └──────────────┴─▶ outbound ledger ◀─┘
+//!                                             │
+//!                                       offer actors ─▶ peer
+//! ```
+
+mod blobs;
+mod claims;
+mod engine;
+mod error;
+mod feed;
+mod fetch;
+mod offer;
+mod pace;
+mod peer;
+mod report;
+mod schedule;
+mod scheduler;
+mod shared;
+mod supervisor;
+mod upkeep;
+
+pub use blobs::BlobAnswer;
+pub use engine::Engine;
+pub use error::Failure;
+pub use fetch::Promised;
+pub use peer::Peer;
+pub use report::{HELD_BACK, PeerReport, PeerStatus, Status, SyncReport};
+pub use schedule::{Backoff, Schedule, Trigger};
+pub use shared::Shared;

@@ -1,0 +1,184 @@
+//! The offer actors, which work off a peer's backlog.
+//!
+//! Each peer has two, with a connection each: one for what has just fallen due, and one for the rest. So a live
+//! article never waits behind a bulk backlog, however that came about.
+
+mod chunk;
+mod queue;
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use actix::{Actor, AsyncContext, AtomicResponse, Context, Handler, Message, Supervised, WrapFuture};
+use futures::TryStreamExt;
+
+use self::chunk::Chunk;
+pub(super) use self::queue::{queue, queue_differences};
+use super::pace::Pace;
+use super::peer::Work;
+use super::supervisor::Wake;
+use super::{Failure, Peer, Shared};
+use crate::nntp::{Link, NntpError};
+use crate::protocol::Timestamp;
+use crate::runtime::spawned;
+use crate::store::{Lane, StoreError};
+
+/// An offer that has been due for longer is backlog.
+const LIVE_SECONDS: Timestamp = 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Share {
+    Live,
+    Bulk,
+}
+
+impl Share {
+    fn due_times(self, now: Timestamp) -> RangeInclusive<Timestamp> {
+        match self {
+            Self::Live => now - LIVE_SECONDS..=now,
+            Self::Bulk => 0..=now - LIVE_SECONDS - 1,
+        }
+    }
+
+    /// Chunks at each of the two steps. The live ones are few, since an urgent article waits for them.
+    fn chunks_ahead(self) -> usize {
+        match self {
+            Self::Live => 1,
+            Self::Bulk => 4,
+        }
+    }
+}
+
+pub(super) struct OfferActor(Arc<Offers>);
+
+/// Offers all that is due, now. The reply means that the outcomes are recorded.
+pub(super) struct OfferNow;
+
+impl Message for OfferNow {
+    type Result = Result<(), Failure>;
+}
+
+struct Offers {
+    shared: Arc<Shared>,
+    peer: Arc<Peer>,
+    share: Share,
+    /// Kept between runs: a new connection over Tor takes longer than the article.
+    link: std::sync::OnceLock<Link>,
+    pace: Pace,
+}
+
+impl OfferActor {
+    pub fn new(shared: &Arc<Shared>, peer: &Arc<Peer>, share: Share) -> Self {
+        Self(Arc::new(Offers {
+            shared: shared.clone(),
+            peer: peer.clone(),
+            share,
+            link: Default::default(),
+            pace: Pace::default(),
+        }))
+    }
+}
+
+impl Actor for OfferActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        self.0.peer.offer_bells[self.0.share as usize].attach(context);
+    }
+}
+
+impl Supervised for OfferActor {}
+
+impl Handler<Wake> for OfferActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Wake, context: &mut Context<Self>) {
+        let Offers { shared, peer, share, .. } = &*self.0;
+        let now = shared.clock.now();
+        // After a long absence much of the backlog is outdated, and the reconciliation comes first.
+        let is_held = peer.waits_until(Work::Offer, now).is_some()
+            || (peer.is_pulled() && peer.record.lock().schedule.is_long_absent(now));
+        if !is_held && peer.outbound.next_due().is_some_and(|due| due <= *share.due_times(now).end()) {
+            let offers = self.0.clone();
+            // The run has logged and counted its own failure.
+            context.wait(async move { drop(offers.run().await) }.into_actor(self));
+        }
+    }
+}
+
+impl Handler<OfferNow> for OfferActor {
+    type Result = AtomicResponse<Self, Result<(), Failure>>;
+
+    fn handle(&mut self, _: OfferNow, _: &mut Context<Self>) -> Self::Result {
+        AtomicResponse::new(Box::pin(self.0.clone().run().into_actor(self)))
+    }
+}
+
+impl Offers {
+    fn link(&self) -> &Link {
+        self.link.get_or_init(|| Link::new(self.shared.endpoint(&self.peer)))
+    }
+
+    async fn run(self: Arc<Self>) -> Result<(), Failure> {
+        if !self.peer.has_credentials() || self.next_chunk().await?.is_none() {
+            return Ok(());
+        }
+        let result = self.send_all().await;
+        if matches!(result, Ok(false) | Err(Failure::Link(NntpError::LoginLost))) {
+            self.link().hang_up().await;
+        }
+        if !matches!(result, Ok(false)) {
+            self.peer.finished(&self.shared, Work::Offer, result.as_ref().err());
+        }
+        result.map(drop)
+    }
+
+    /// Returns whether the peer let us offer.
+    async fn send_all(self: &Arc<Self>) -> Result<bool, Failure> {
+        self.shared.on_disk(|shared| shared.store.ensure_room()).await?;
+        self.shared.home.terms().await?;
+        let greeting = self.link().greeting().await?;
+        self.peer.meet(&self.shared, &greeting).await?;
+        // To a reader, a server says no in the same words as to a bad article.
+        if !greeting.logged_in {
+            return Ok(false);
+        }
+        let chunks = futures::stream::try_unfold((), |()| async {
+            Ok::<_, Failure>(self.next_chunk().await?.map(|chunk| (chunk, ())))
+        });
+        let ahead = self.share.chunks_ahead();
+        let checked =
+            chunks.map_ok(|chunk| spawned(chunk.prepare(self.clone(), greeting.clone()))).try_buffered(ahead);
+        checked
+            .try_for_each_concurrent(ahead, |chunk| spawned(chunk.send(self.clone(), greeting.streams)))
+            .await?;
+        Ok(true)
+    }
+
+    /// The earliest due entries that are not on their way already.
+    async fn next_chunk(&self) -> Result<Option<Chunk>, StoreError> {
+        let (peer, times, size) =
+            (self.peer.clone(), self.share.due_times(self.shared.clock.now()), self.pace.batch_size());
+        let take = move |_: &Shared| {
+            let (mut holder, mut entries) = (peer.sending.holder(), Vec::new());
+            for id in [Lane::Urgent, Lane::Normal]
+                .into_iter()
+                .flat_map(|lane| peer.outbound.due(lane, times.clone()))
+            {
+                let id = id?;
+                if holder.claim([id.clone()].into_iter()) {
+                    entries.extend(
+                        peer.outbound
+                            .get(&id)?
+                            .filter(|entry| entry.due.is_some_and(|due| times.contains(&due))),
+                    );
+                }
+                if entries.len() == size {
+                    break;
+                }
+            }
+            Ok((!entries.is_empty()).then(|| Chunk::new(holder, entries)))
+        };
+        self.shared.on_disk(take).await
+    }
+}

@@ -1,0 +1,238 @@
+//! Bringing a downloaded batch home: checking it, fetching what it depends on, and recording what is left.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::atomic::Ordering;
+
+use bytes::Bytes;
+
+use super::download::{Batch, LONGEST_WAIT, Pull, Wanted};
+use crate::actors::claims::Holder;
+use crate::actors::fetch::{Claim, Delivery, Source, Verdict};
+use crate::actors::{Failure, Shared, offer};
+use crate::metrics::Fate;
+use crate::protocol::{Article, GroupId, Kind, MessageId, Refusal, strip_reader_headers};
+use crate::reconcile::Difference;
+use crate::store::{Direction, Entry, Reason};
+
+/// A post needs its group's manifest, which needs its owner's `ripe@`; each may first be waited for.
+const LOOKUP_ROUNDS: usize = 5;
+/// A peer that lacks this many of its listed articles in a row is making them up.
+const PHANTOMS: usize = 20_000;
+/// Past this many manifests in one pass, other peers learn of them by reconciling, not by offers.
+const FORWARDED_ONE_BY_ONE: usize = 1000;
+
+/// An article whose fate is decided.
+struct Decided {
+    wanted: Wanted,
+    fate: Fate,
+    /// Our manifest of its group is the newer one.
+    ours_wins: bool,
+    /// The article with which its group was removed.
+    removal: Option<MessageId>,
+}
+
+impl Decided {
+    fn new(wanted: Wanted, fate: Fate) -> Self {
+        Self { wanted, fate, ours_wins: false, removal: None }
+    }
+}
+
+impl Pull {
+    pub(super) async fn deliver(
+        &self,
+        Batch { mut holder, received, not_received, failure }: Batch,
+    ) -> Result<(), Failure> {
+        let missing = not_received.iter().filter(|(_, fate)| *fate == Fate::Missing).count();
+        if !received.is_empty() {
+            self.missing_in_a_row.store(0, Ordering::Relaxed);
+        } else if self.missing_in_a_row.fetch_add(missing, Ordering::Relaxed) > PHANTOMS {
+            return Err(Failure::Phantoms);
+        }
+        let mut decided: Vec<_> =
+            not_received.into_iter().map(|(wanted, fate)| Decided::new(wanted, fate)).collect();
+        let mut waiting = self.check(received, &mut decided).await?;
+        let mut asked = HashSet::new();
+        let mut lookups_left = if failure.is_some() { 0 } else { LOOKUP_ROUNDS };
+        while !waiting.is_empty() {
+            let needs = self.hand_in(&mut waiting, lookups_left > 0, &mut decided).await?;
+            // Others may be waiting for what has just gone in, while we are about to wait for them.
+            let kept: HashSet<_> = waiting.iter().flat_map(|(wanted, _)| wanted.claims()).collect();
+            holder.retain(|claim| kept.contains(claim));
+            let needs: Vec<_> = needs.into_iter().filter(|group| !asked.contains(group)).collect();
+            lookups_left = if needs.is_empty() { 0 } else { lookups_left.saturating_sub(1) };
+            let found = self.look_up(needs, &mut holder, &mut asked).await?;
+            waiting.extend(self.check(found, &mut decided).await?);
+        }
+        self.record(decided).await?;
+        failure.map_or(Ok(()), |failure| Err(failure.into()))
+    }
+
+    /// The articles that pass our checks.
+    async fn check(
+        &self,
+        received: Vec<(Wanted, Bytes)>,
+        decided: &mut Vec<Decided>,
+    ) -> Result<Vec<(Wanted, Article)>, Failure> {
+        let copies = received.iter().map(|(wanted, raw)| (wanted.id.clone(), raw.clone())).collect();
+        let checked = self.shared.check(&self.peer, &self.terms, copies).await;
+        let mut passed = Vec::with_capacity(received.len());
+        for ((wanted, raw), result) in received.into_iter().zip(checked) {
+            match result {
+                Ok(article) => passed.push((wanted, article)),
+                Err(refusal) => {
+                    let ours_wins = self.ours_wins(&wanted, raw, refusal).await?;
+                    decided
+                        .push(Decided { ours_wins, ..Decided::new(wanted, Fate::Declined(refusal.into())) });
+                }
+            }
+        }
+        Ok(passed)
+    }
+
+    /// Whether to offer our manifest although the peer's was refused before the serials were compared.
+    async fn ours_wins(&self, wanted: &Wanted, theirs: Bytes, refusal: Refusal) -> Result<bool, Failure> {
+        let Some(ours) = wanted.difference.as_ref().and_then(|difference| difference.ours.as_ref()) else {
+            return Ok(false);
+        };
+        let ours = self.shared.home.parsed(&[ours]).await?.pop().flatten().and_then(Result::ok);
+        let theirs = Article::parse(strip_reader_headers(theirs))
+            .ok()
+            .filter(|_| !matches!(refusal, Refusal::Expired | Refusal::Signature));
+        Ok(ours.is_some_and(|ours| theirs.is_none_or(|theirs| ours.supersedes(&theirs))))
+    }
+
+    /// Passes `waiting` to the fetch actor. Leaves in it those that lack a manifest, and returns those groups.
+    async fn hand_in(
+        &self,
+        waiting: &mut Vec<(Wanted, Article)>,
+        may_wait: bool,
+        decided: &mut Vec<Decided>,
+    ) -> Result<BTreeSet<GroupId>, Failure> {
+        let (wanted, articles): (Vec<_>, Vec<_>) = std::mem::take(waiting).into_iter().unzip();
+        let manifests = articles.iter().filter(|article| article.kind() == Kind::Manifest).count();
+        let is_filling = self.filled.fetch_add(manifests, Ordering::Relaxed) >= FORWARDED_ONE_BY_ONE;
+        let source = if is_filling { Source::Filled } else { Source::Pulled };
+        let verdicts = self
+            .shared
+            .intake
+            .deliver(Delivery { peer: Some(self.peer.clone()), articles, source, may_wait })
+            .await?;
+        let mut needs = BTreeSet::new();
+        for (wanted, (article, verdict)) in wanted.into_iter().zip(verdicts) {
+            match verdict {
+                Verdict::Needs(groups) => {
+                    needs.extend(groups);
+                    waiting.push((wanted, article));
+                }
+                Verdict::Final(outcome) => {
+                    let fate = Fate::from(outcome);
+                    decided.push(Decided {
+                        ours_wins: matches!(
+                            fate,
+                            Fate::Duplicate | Fate::Declined(Reason::Refused(Refusal::Stale))
+                        ),
+                        removal: (fate == Fate::Declined(Refusal::Removed.into()))
+                            .then(|| self.shared.home.removal(article.group()))
+                            .flatten(),
+                        ..Decided::new(wanted, fate)
+                    });
+                }
+            }
+        }
+        Ok(needs)
+    }
+
+    /// Fetches the manifests of those groups that nobody else is fetching; if there are none, waits for the others.
+    async fn look_up(
+        &self,
+        groups: Vec<GroupId>,
+        holder: &mut Holder<Claim>,
+        asked: &mut HashSet<GroupId>,
+    ) -> Result<Vec<(Wanted, Bytes)>, Failure> {
+        let claim = |group: &GroupId| Claim::Group(group.into());
+        let (mut mine, others): (Vec<_>, Vec<_>) = groups
+            .into_iter()
+            .partition(|group| holder.holds(&claim(group)) || holder.claim([claim(group)].into_iter()));
+        if mine.is_empty() {
+            let claims: Vec<_> = others.iter().map(claim).collect();
+            if tokio::time::timeout(LONGEST_WAIT, self.shared.intake.claims.free(&claims)).await.is_err() {
+                mine = others;
+            }
+        }
+        let found = self.link.manifests(&mine).await?;
+        let index = self.shared.home.index().read();
+        let wanted = |(group, found): (&GroupId, Option<(MessageId, Bytes)>)| {
+            let (id, raw) = found?;
+            let key = group.into();
+            let difference = Difference { key, ours: index.get(key).cloned(), theirs: Some(id.clone()) };
+            Some((
+                Wanted {
+                    id,
+                    difference: self.shared.config.key_bound_names.contains(group).then_some(difference),
+                },
+                raw,
+            ))
+        };
+        let found = mine.iter().zip(found).filter_map(wanted).collect();
+        asked.extend(mine);
+        Ok(found)
+    }
+
+    /// Counts every fate, and writes to the ledgers what is neither at home nor gone.
+    async fn record(&self, mut decided: Vec<Decided>) -> Result<(), Failure> {
+        let Self { shared, peer, .. } = self;
+        for article in &mut decided {
+            if let Some(difference) = &mut article.wanted.difference
+                && article.fate != Fate::Accepted
+            {
+                difference.ours = shared.home.index().read().get(difference.key).cloned();
+                // Home has seen it, yet it is not the current one.
+                if article.fate == Fate::Duplicate && difference.ours != difference.theirs {
+                    article.fate = Fate::Declined(Refusal::Stale.into());
+                }
+            }
+            peer.metrics.count(Direction::In, article.fate);
+        }
+        if decided.iter().any(|article| article.fate == Fate::Declined(Reason::HeldBack)) {
+            self.held_back.store(true, Ordering::Relaxed);
+        }
+        if peer.inbound.is_empty() && !decided.iter().any(|article| matches!(article.fate, Fate::Declined(_)))
+        {
+            return Ok(());
+        }
+        // An entry may only go once the article that it stood for is safe.
+        if peer.inbound.next_due().is_some() && decided.iter().any(|article| article.fate == Fate::Accepted) {
+            shared.home.flush().await?;
+        }
+        let peer = peer.clone();
+        Ok(shared.on_disk(move |shared| write(shared, &peer, decided)).await?)
+    }
+}
+
+fn write(shared: &Shared, peer: &super::Peer, decided: Vec<Decided>) -> Result<(), crate::store::StoreError> {
+    let now = shared.clock.now();
+    let newer = decided
+        .iter()
+        .filter(|article| article.ours_wins)
+        .filter_map(|article| article.wanted.difference.clone());
+    offer::queue_differences(
+        shared,
+        peer,
+        newer.filter(|difference| difference.ours != difference.theirs).collect(),
+    )?;
+    offer::queue(
+        peer,
+        decided
+            .iter()
+            .filter_map(|article| Some(Entry::queued(article.removal.clone()?, now, now)))
+            .collect(),
+    )?;
+    peer.inbound.update(
+        decided.into_iter().map(|article| (article.wanted.id, (article.wanted.difference, article.fate))),
+        |entry, id, (difference, fate)| {
+            let Fate::Declined(reason) = fate else { return None };
+            let entry = entry.unwrap_or_else(|| Entry::queued(id, now, now));
+            Some(Entry { difference: difference.or(entry.difference.clone()), ..entry }.failed(reason, now))
+        },
+    )
+}

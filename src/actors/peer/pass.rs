@@ -1,0 +1,224 @@
+//! One pass over one peer.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+
+use super::download::{Order, Pull, Wanted};
+use super::{Activity, Peer, Work, reconciliation};
+use crate::actors::{Failure, Shared, Trigger};
+use crate::home::Terms;
+use crate::nntp::{Greeting, Link};
+use crate::protocol::{DAY, MINUTE, MessageId, Timestamp};
+use crate::store::{Direction, Entry, Lane, Ledger, StoreError};
+
+/// Reconciliations that only make up for a full backlog keep this distance.
+const OVERFLOW_SPACING: Timestamp = 5 * MINUTE;
+/// Deferred articles taken up in one pass.
+const RETRIES: usize = 50_000;
+
+pub(super) struct Pass {
+    shared: Arc<Shared>,
+    peer: Arc<Peer>,
+    /// A reason to reconcile that the schedule does not know of.
+    trigger: Option<Trigger>,
+    /// False if only deferred articles are due.
+    pulls: bool,
+}
+
+impl Pass {
+    pub fn ordered(shared: &Arc<Shared>, peer: &Arc<Peer>, trigger: Trigger) -> Self {
+        Self { shared: shared.clone(), peer: peer.clone(), trigger: Some(trigger), pulls: true }
+    }
+
+    /// The pass that is due, if any.
+    pub fn due(shared: &Arc<Shared>, peer: &Arc<Peer>, now: Timestamp) -> Option<Self> {
+        let schedule = peer.record.lock().schedule.clone();
+        let backlog = peer.outbound.totals();
+        let overflowed = backlog.gave_way
+            && peer.is_reconciled()
+            && backlog.backlog() <= shared.config.limits.backlog.get() / 2
+            && schedule.last_reconciled.is_none_or(|last| now - last >= OVERFLOW_SPACING);
+        let new_terms = shared
+            .home
+            .known_terms()
+            .is_some_and(|terms| !peer.has_terms(Direction::In, &inbound_terms(shared, peer, &terms)));
+        let pulls = peer.is_pulled() && (schedule.pass_due(now) || overflowed || new_terms);
+        let retries = peer.inbound.next_due().is_some_and(|due| due <= now);
+        (pulls || retries).then(|| Self {
+            shared: shared.clone(),
+            peer: peer.clone(),
+            trigger: overflowed.then_some(Trigger::Overflow),
+            pulls,
+        })
+    }
+
+    pub async fn run(self) -> Result<(), Failure> {
+        let result = self.steps().await;
+        self.peer.set_activity(Activity::Idle);
+        self.peer.finished(&self.shared, Work::Pull, result.as_ref().err());
+        let saved = self.save().await;
+        self.peer.wake_offers();
+        result.and(saved)
+    }
+
+    async fn steps(&self) -> Result<(), Failure> {
+        let Self { shared, peer, .. } = self;
+        peer.set_activity(Activity::Connecting);
+        shared.on_disk(|shared| shared.store.ensure_room()).await?;
+        let terms = shared.home.terms().await?;
+        self.follow_terms(&terms).await?;
+        let link = Arc::new(Link::new(shared.endpoint(peer)));
+        let greeting = link.greeting().await?;
+        let started = shared.clock.now();
+        peer.meet(shared, &greeting).await?;
+        let pull = Pull::new(shared, peer, link, &greeting, terms);
+        if self.pulls && peer.is_pulled() {
+            if let Some(trigger) = self.reason_to_reconcile(&greeting, started).await? {
+                peer.set_activity(Activity::Reconciling);
+                reconciliation::run(&pull, &greeting, trigger).await?;
+                shared.home.flush().await?;
+                peer.record.lock().schedule.reconciled(shared.clock.now(), &mut rand::rng());
+                self.save().await?;
+                peer.wake_offers();
+            }
+            peer.set_activity(Activity::Pulling);
+            self.pull_news(&pull, greeting.date, started).await?;
+        }
+        self.retry(&pull, started).await
+    }
+
+    /// Makes up for what was declined or skipped, if that was decided under other terms.
+    async fn follow_terms(&self, terms: &Terms) -> Result<(), StoreError> {
+        let (peer, terms) = (self.peer.clone(), inbound_terms(&self.shared, &self.peer, terms));
+        if peer.has_terms(Direction::In, &terms) {
+            return Ok(());
+        }
+        let adopt = move |shared: &Shared| {
+            peer.adopt_terms(&shared.store, Direction::In, &terms, || {
+                peer.record.lock().schedule.start_over();
+                peer.inbound.revise(|entry| Some(entry).filter(|entry| entry.reason.is_backlog()))
+            })
+        };
+        self.shared.on_disk(adopt).await
+    }
+
+    async fn reason_to_reconcile(
+        &self,
+        greeting: &Greeting,
+        now: Timestamp,
+    ) -> Result<Option<Trigger>, StoreError> {
+        if self.peer.record.lock().schedule.has_gone_back(now) {
+            let peer = self.peer.clone();
+            let overdue = move |entry: Entry| {
+                Some(Entry { due: entry.due.map(|due| due.min(now)), since: entry.since.min(now), ..entry })
+            };
+            self.shared
+                .on_disk(move |_| peer.inbound.revise(overdue).and(peer.outbound.revise(overdue)))
+                .await?;
+        }
+        let schedule = &mut self.peer.record.lock().schedule;
+        schedule.pull_only = !greeting.capabilities.reconciles();
+        schedule.compare_clocks(greeting.date, now);
+        Ok(schedule.reconciliation_due(now).or(self.trigger).filter(|_| !schedule.pull_only))
+    }
+
+    async fn pull_news(
+        &self,
+        pull: &Arc<Pull>,
+        their_time: Timestamp,
+        our_time: Timestamp,
+    ) -> Result<(), Failure> {
+        let Self { shared, peer, .. } = self;
+        let retention = Timestamp::from(pull.terms.info.policy.retention_days) * DAY;
+        let from = peer.record.lock().schedule.pull_from(their_time, our_time, retention);
+        let listing = pull.link.news(&pull.groups_to_list(), from, shared.store.directory()).await?;
+        let lacking = listing
+            .chunks()
+            .err_into()
+            .map_ok(|listed| crate::runtime::spawned(lacking(pull.clone(), listed)));
+        pull.fetch(lacking.try_buffered(2).boxed(), Order::AsListed).await?;
+        // Only now is everything listed either at home or in the ledger.
+        shared.home.flush().await?;
+        peer.record.lock().schedule.pulled(from, their_time, our_time, shared.clock.now(), &mut rand::rng());
+        Ok(())
+    }
+
+    /// Takes up the deferred articles that are due, and those that may only have come before their turn.
+    async fn retry(&self, pull: &Arc<Pull>, started: Timestamp) -> Result<(), Failure> {
+        if self.peer.inbound.next_due().is_none() {
+            return Ok(());
+        }
+        let (ledger, now) = (self.peer.inbound.clone(), self.shared.clock.now());
+        let is_ripe = move |entry: &Entry| {
+            entry.due <= Some(now)
+                || (entry.reason.is_backlog() && entry.tries == 1 && entry.tried >= Some(started))
+        };
+        let wanted = self.shared.on_disk(move |_| waiting(&ledger, now + MINUTE, is_ripe)).await?;
+        pull.fetch(futures::stream::iter([Ok(wanted)]).boxed(), Order::Any).await
+    }
+
+    async fn save(&self) -> Result<(), Failure> {
+        let peer = self.peer.clone();
+        self.shared.on_disk(move |shared| peer.save(&shared.store)).await?;
+        self.shared.make_durable().await
+    }
+}
+
+/// All that decides what is asked of a peer and what home takes from it.
+fn inbound_terms(shared: &Shared, peer: &Peer, home: &Terms) -> String {
+    let (config, peer) = (&shared.config, &peer.config);
+    let max_aged = config.server().and_then(|server| server.max_aged_manifests);
+    let source = peer.key.map_or_else(|| peer.address.to_string(), |key| key.to_string());
+    let names = format!("{:?}", config.key_bound_names);
+    serde_json::json!([
+        home.info.policy,
+        home.info.node_key,
+        home.losses,
+        config.key_bound,
+        names,
+        max_aged,
+        source,
+        peer.pull,
+        peer.accept
+    ])
+    .to_string()
+}
+
+/// The listed articles that home lacks and that have not been declined or deferred before.
+async fn lacking(pull: Arc<Pull>, listed: Vec<Option<MessageId>>) -> Result<Vec<Wanted>, Failure> {
+    let Pull { shared, peer, .. } = &*pull;
+    // A line that is no Message-ID cannot be asked for, and must not hold up the rest for ever.
+    if listed.contains(&None) {
+        peer.metrics.errors["protocol"].inc();
+        tracing::warn!(
+            peer = peer.config.name,
+            "NEWNEWS listed lines that are no Message-IDs; passing over them"
+        );
+    }
+    let known = shared.home.knows(&listed.iter().flatten().collect::<Vec<_>>()).await?;
+    let mut ids: Vec<_> =
+        listed.into_iter().flatten().zip(known).filter(|(_, known)| !known).map(|(id, _)| id).collect();
+    if !peer.inbound.is_empty() {
+        let ledger = peer.inbound.clone();
+        let unrecorded = move |_: &Shared| {
+            ids.into_iter()
+                .filter_map(|id| ledger.get(&id).map(|entry| entry.is_none().then_some(id)).transpose())
+                .collect()
+        };
+        ids = shared.on_disk(unrecorded).await?;
+    }
+    peer.metrics.found.inc_by(ids.len() as u64);
+    Ok(ids.into_iter().map(|id| Wanted { id, difference: None }).collect())
+}
+
+fn waiting(
+    ledger: &Ledger,
+    horizon: Timestamp,
+    is_ripe: impl Fn(&Entry) -> bool,
+) -> Result<Vec<Wanted>, StoreError> {
+    let entries =
+        ledger.due(Lane::Normal, 0..=horizon).filter_map(|id| id.and_then(|id| ledger.get(&id)).transpose());
+    let ripe = entries.filter(|entry| entry.as_ref().map_or(true, &is_ripe)).take(RETRIES);
+    ripe.map(|entry| entry.map(|entry| Wanted { id: entry.id, difference: entry.difference })).collect()
+}

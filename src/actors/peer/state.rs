@@ -1,0 +1,288 @@
+//! All that the engine knows about one peer, shared by that peer's actors.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::actors::claims::Claims;
+use crate::actors::supervisor::Bell;
+use crate::actors::{Backoff, Failure, Schedule, Shared};
+use crate::config::PeerConfig;
+use crate::home::Terms;
+use crate::metrics::{Metrics, PeerMetrics};
+use crate::nntp::Greeting;
+use crate::protocol::{GroupId, MessageId, Refusal, Timestamp};
+use crate::store::{Direction, Entry, Ledger, Reason, Store, StoreError};
+
+/// The wait before work that failed through no fault of the peer is tried again.
+const OWN_FAULT_PAUSE: Timestamp = 5;
+
+/// One configured peer.
+pub struct Peer {
+    /// Its settings.
+    pub config: PeerConfig,
+    /// What it has and home has not taken.
+    pub inbound: Arc<Ledger>,
+    /// What home has and it has not taken.
+    pub outbound: Arc<Ledger>,
+    /// Its series.
+    pub metrics: PeerMetrics,
+    pub(in crate::actors) record: Mutex<Record>,
+    pub(in crate::actors) sending: Arc<Claims<MessageId>>,
+    pub(in crate::actors) pass_bell: Bell,
+    pub(in crate::actors) offer_bells: [Bell; 2],
+    /// Items that the reconciliation under way expects to find beyond those it has.
+    pub(in crate::actors) expected: AtomicU64,
+    standing: Mutex<Standing>,
+}
+
+/// What outlives a restart.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(in crate::actors) struct Record {
+    pub schedule: Schedule,
+    /// Whether the peer took us for a peer at the last contact.
+    pub logged_in: Option<bool>,
+    /// The failure that the peer has not got over, and when it last happened.
+    pub error: Option<(Timestamp, String)>,
+    /// Hashes of all that decided what each ledger's entries were declined for.
+    terms: [Option<[u8; 32]>; 2],
+}
+
+/// What the peer actor is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(in crate::actors) enum Activity {
+    #[default]
+    Idle,
+    Connecting,
+    Reconciling,
+    Pulling,
+}
+
+/// The two kinds of work, which fail and back off apart: a peer may refuse `NEWNEWS` and still take offers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::actors) enum Work {
+    Pull,
+    Offer,
+}
+
+#[derive(Default)]
+struct Standing {
+    activity: Activity,
+    backoff: [Backoff; 2],
+    /// The kind of each work's last failure, while that lasts.
+    trouble: [Option<&'static str>; 2],
+    /// What the log last said of our login.
+    logged_in: Option<bool>,
+}
+
+fn record_name(peer: &str) -> String {
+    format!("peer/{peer}")
+}
+
+impl Peer {
+    /// Reads its state. `before` is the same peer under its former settings, whose ledgers stay in use.
+    pub(in crate::actors) fn open(
+        config: PeerConfig,
+        store: &Store,
+        metrics: &Metrics,
+        before: Option<&Self>,
+    ) -> Result<Self, StoreError> {
+        let ledger = |direction| Ledger::open(store, &config.name, direction).map(Arc::new);
+        let (inbound, outbound) = match before {
+            Some(before) => (before.inbound.clone(), before.outbound.clone()),
+            None => (ledger(Direction::In)?, ledger(Direction::Out)?),
+        };
+        Ok(Self {
+            inbound,
+            outbound,
+            metrics: metrics.peer(&config.name),
+            record: Mutex::new(store.get(&record_name(&config.name))?.unwrap_or_default()),
+            sending: Claims::new(),
+            pass_bell: Bell::default(),
+            offer_bells: Default::default(),
+            expected: AtomicU64::new(0),
+            standing: Mutex::default(),
+            config,
+        })
+    }
+
+    /// Whether we pull from it.
+    pub fn is_pulled(&self) -> bool {
+        !self.config.pull.is_nothing()
+    }
+
+    /// Whether a reconciliation will find the key-bound manifests that it lacks.
+    pub fn is_reconciled(&self) -> bool {
+        self.is_pulled() && !self.record.lock().schedule.pull_only
+    }
+
+    /// Whether we have any way of logging in.
+    pub fn has_credentials(&self) -> bool {
+        self.config.key.is_some() || self.config.password.is_some()
+    }
+
+    /// Whether articles of this group are taken from it, as far as the name tells.
+    pub(in crate::actors) fn takes_group(
+        &self,
+        shared: &Shared,
+        home: &Terms,
+        group: &GroupId,
+    ) -> Result<(), Refusal> {
+        if !self.config.accept.matches(group.as_str()) {
+            return Err(Refusal::NotAccepted);
+        }
+        home.info.policy.carries(group, &shared.config.key_bound_names)
+    }
+
+    /// Ends the wait after failed dials: the peer has just connected to us.
+    pub fn shows_life(&self) {
+        let standing = &mut *self.standing.lock();
+        for (backoff, trouble) in standing.backoff.iter_mut().zip(standing.trouble) {
+            if matches!(trouble, Some("dial" | "closed" | "timeout" | "unavailable")) {
+                backoff.pause(0, 0);
+            }
+        }
+    }
+
+    pub(in crate::actors) fn wake(&self) {
+        self.pass_bell.ring();
+        self.wake_offers();
+    }
+
+    pub(in crate::actors) fn wake_offers(&self) {
+        self.offer_bells.iter().for_each(Bell::ring);
+    }
+
+    pub(in crate::actors) fn activity(&self) -> Activity {
+        self.standing.lock().activity
+    }
+
+    pub(in crate::actors) fn set_activity(&self, activity: Activity) {
+        self.standing.lock().activity = activity;
+    }
+
+    pub(in crate::actors) fn waits_until(&self, work: Work, now: Timestamp) -> Option<Timestamp> {
+        self.standing.lock().backoff[work as usize].waiting_until(now)
+    }
+
+    /// Blocks.
+    pub(in crate::actors) fn save(&self, store: &Store) -> Result<(), StoreError> {
+        let record = self.record.lock().clone();
+        store.put(&record_name(&self.config.name), &record)
+    }
+
+    /// Stores the hash of the terms for one direction. Before that, if they have changed, calls `make_up`.
+    pub(in crate::actors) fn adopt_terms(
+        &self,
+        store: &Store,
+        direction: Direction,
+        terms: &str,
+        make_up: impl FnOnce() -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        let known = self.record.lock().terms[direction as usize];
+        if known.is_some() {
+            make_up()?;
+        }
+        self.record.lock().terms[direction as usize] = Some(Sha256::digest(terms).into());
+        self.save(store)
+    }
+
+    pub(in crate::actors) fn has_terms(&self, direction: Direction, terms: &str) -> bool {
+        self.record.lock().terms[direction as usize] == Some(Sha256::digest(terms).into())
+    }
+
+    /// Takes in what the peer said on a new connection.
+    pub(in crate::actors) async fn meet(
+        self: &Arc<Self>,
+        shared: &Arc<Shared>,
+        greeting: &Greeting,
+    ) -> Result<(), StoreError> {
+        self.note_login(greeting.logged_in, shared.clock.now());
+        let terms = serde_json::json!([greeting.info.policy, greeting.info.key_bound, self.config.groups])
+            .to_string();
+        if !self.has_terms(Direction::Out, &terms) {
+            let (peer, now) = (self.clone(), shared.clock.now());
+            let offer_again = move |entry: Entry| {
+                Some(if entry.reason.is_backlog() {
+                    entry
+                } else {
+                    Entry { reason: Reason::Queued, due: Some(0), tries: 0, since: now, ..entry }
+                })
+            };
+            shared
+                .on_disk(move |shared| {
+                    peer.adopt_terms(&shared.store, Direction::Out, &terms, || {
+                        peer.outbound.revise(offer_again)
+                    })
+                })
+                .await?;
+            self.wake_offers();
+        }
+        Ok(())
+    }
+
+    fn note_login(&self, logged_in: bool, now: Timestamp) {
+        self.record.lock().logged_in = Some(logged_in);
+        let mut standing = self.standing.lock();
+        let before = standing.logged_in.replace(logged_in);
+        let peer = &self.config.name;
+        if !logged_in {
+            standing.backoff[Work::Offer as usize].failed(now, &mut rand::rng());
+        }
+        match (before, logged_in) {
+            (None | Some(true), false) if self.has_credentials() => {
+                tracing::warn!(
+                    peer,
+                    "the peer does not accept our login; going on as a reader, so offers wait in the backlog"
+                );
+            }
+            (None, false) if !self.config.groups.is_nothing() => {
+                tracing::warn!(
+                    peer,
+                    "no `key` or `password` for this peer; going on as a reader, so offers wait in the backlog"
+                );
+            }
+            (Some(false), true) => {
+                tracing::info!(peer, "the peer accepts our login now");
+                standing.backoff[Work::Offer as usize] = Backoff::default();
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes in how a piece of work ended. Logs only what changes the peer's state.
+    pub(in crate::actors) fn finished(&self, shared: &Shared, work: Work, failure: Option<&Failure>) {
+        let (peer, now) = (&self.config.name, shared.clock.now());
+        let mut standing = self.standing.lock();
+        let Some(failure) = failure else {
+            standing.backoff[work as usize] = Backoff::default();
+            let was_unreachable = standing.trouble[work as usize].take() == Some("dial");
+            if standing.trouble == [None; 2] && self.record.lock().error.take().is_some() {
+                tracing::info!(peer, "the peer is working again");
+            }
+            drop(standing);
+            if was_unreachable {
+                self.shows_life();
+            }
+            return;
+        };
+        let Some(kind) = failure.peers_fault() else {
+            standing.backoff[work as usize].pause(now, OWN_FAULT_PAUSE);
+            match failure {
+                Failure::Home(error) => shared.note_home(Some(error)),
+                _ => tracing::warn!(peer, "{failure}"),
+            }
+            return;
+        };
+        self.metrics.errors[kind].inc();
+        standing.backoff[work as usize].failed(now, &mut rand::rng());
+        if !standing.trouble.contains(&Some(kind)) {
+            tracing::warn!(peer, "the peer is failing: {failure}");
+        }
+        standing.trouble[work as usize] = Some(kind);
+        self.record.lock().error = Some((now, failure.to_string()));
+    }
+}

@@ -1,0 +1,126 @@
+//! What all actors and the listener have in common.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, RwLock};
+
+use super::blobs::Blobs;
+use super::fetch::Intake;
+use super::{Failure, Peer};
+use crate::config::{Config, Keys};
+use crate::home::{Home, HomeError};
+use crate::metrics::Metrics;
+use crate::nntp::{Credentials, Endpoint, Trusted};
+use crate::reconcile::Index;
+use crate::runtime::{Clock, blocking};
+use crate::store::{Arrivals, Store, StoreError};
+
+/// One running engine.
+pub struct Shared {
+    /// The configuration at the start. For the peers as they are now, see [`Self::peers`].
+    pub config: Config,
+    /// Our keys.
+    pub keys: Keys,
+    /// The time.
+    pub clock: Clock,
+    /// The store.
+    pub store: Store,
+    /// Home.
+    pub home: Arc<dyn Home>,
+    /// The metrics.
+    pub metrics: Arc<Metrics>,
+    pub(super) arrivals: Arrivals,
+    pub(super) intake: Intake,
+    pub(super) blobs: Blobs,
+    pub(super) peers: RwLock<Vec<Arc<Peer>>>,
+    /// Why home failed when last asked.
+    pub(super) home_error: Mutex<Option<String>>,
+    /// When the last check of the index against home began.
+    pub(super) refreshed: Mutex<Option<Instant>>,
+}
+
+impl Shared {
+    /// The configured peers.
+    pub fn peers(&self) -> Vec<Arc<Peer>> {
+        self.peers.read().clone()
+    }
+
+    /// The peer of this name.
+    pub fn peer(&self, name: &str) -> Option<Arc<Peer>> {
+        self.peers.read().iter().find(|peer| peer.config.name == name).cloned()
+    }
+
+    /// Has every peer's actors look whether something is due.
+    pub fn wake(&self) {
+        self.peers.read().iter().for_each(|peer| peer.wake());
+    }
+
+    /// Returns once all that was taken and recorded would survive a power cut.
+    pub async fn make_durable(&self) -> Result<(), Failure> {
+        self.home.flush().await?;
+        let store = self.store.clone();
+        Ok(blocking(move || store.sync()).await?)
+    }
+
+    /// Whether the index has been checked against home, and home is serving.
+    pub fn is_ready(&self) -> bool {
+        self.refreshed.lock().is_some() && self.home_error.lock().is_none()
+    }
+
+    /// A snapshot of the index that is at most a second behind home.
+    pub async fn current_index(&self) -> Result<Index, HomeError> {
+        let is_fresh = self.refreshed.lock().is_some_and(|at| at.elapsed() < Duration::from_secs(1));
+        if !is_fresh {
+            self.refresh_index().await?;
+        }
+        Ok(self.home.index().read().clone())
+    }
+
+    pub(super) async fn refresh_index(&self) -> Result<(), HomeError> {
+        let began = Instant::now();
+        self.home.refresh().await?;
+        *self.refreshed.lock() = Some(began);
+        Ok(())
+    }
+
+    /// Logs it when home goes down or comes back, once each.
+    pub(super) fn note_home(&self, error: Option<&HomeError>) {
+        let message = error.map(ToString::to_string);
+        let before = std::mem::replace(&mut *self.home_error.lock(), message.clone());
+        match (before, message) {
+            (None, Some(message)) => tracing::warn!("{message}; work waits until that is mended"),
+            (Some(_), None) => tracing::info!("home is serving again"),
+            _ => {}
+        }
+    }
+
+    /// Runs work on the store off the network thread.
+    pub(super) async fn on_disk<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let shared = self.clone();
+        blocking(move || work(&shared)).await
+    }
+
+    /// How a peer is reached and logged in to.
+    pub fn endpoint(&self, peer: &Peer) -> Endpoint {
+        let node_name = self
+            .home
+            .known_terms()
+            .map(|terms| terms.info.name.clone())
+            .filter(|name| !name.contains(char::is_control));
+        let user = self.config.name.clone().or(node_name).unwrap_or_else(|| "instep".into());
+        Endpoint {
+            address: peer.config.address.clone(),
+            proxy: peer.config.proxy.clone(),
+            credentials: Credentials {
+                key: peer.config.key.map(|key| (self.keys.identity.clone(), Trusted::Only(key))),
+                password: peer.config.password.as_ref().map(|password| (user, password.expose().to_owned())),
+            },
+            patience: self.config.limits.patience(),
+            traffic: Some(peer.metrics.traffic.clone()),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The upkeep actor: looks in on home, keeps the store tidy, and forgets what has grown too old to matter.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Actor, AsyncContext, Context, Supervised, WrapFuture};
+
+use super::{Failure, HELD_BACK, Shared};
+use crate::protocol::{DAY, MINUTE, Timestamp};
+use crate::store::{Entry, StoreError};
+
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+const TIDY_EVERY: Timestamp = MINUTE;
+const PRUNED: &str = "pruned";
+/// Longer than home's feed can lag behind while both are running.
+const ARRIVALS_KEPT: Timestamp = 7 * DAY;
+
+pub(super) struct Upkeep(pub Arc<Shared>);
+
+impl Actor for Upkeep {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        let shared = self.0.clone();
+        let keep_up = async move {
+            let (mut tidied, mut was_held_back) = (None, false);
+            loop {
+                let now = shared.clock.now();
+                let is_due = tidied.is_none_or(|at: Timestamp| (now - at).abs() >= TIDY_EVERY);
+                match shared.look_in(is_due).await {
+                    Err(Failure::Home(error)) => shared.note_home(Some(&error)),
+                    Err(_) => {}
+                    Ok(()) => {
+                        shared.note_home(None);
+                        tidied = if is_due { Some(now) } else { tidied };
+                    }
+                }
+                let is_held_back = shared.is_held_back();
+                if !std::mem::replace(&mut was_held_back, is_held_back) && is_held_back {
+                    tracing::warn!("{HELD_BACK}");
+                }
+                tokio::time::sleep(LOOK_EVERY).await;
+            }
+        };
+        context.spawn(keep_up.into_actor(self));
+    }
+}
+
+impl Supervised for Upkeep {}
+
+impl Shared {
+    async fn look_in(self: &Arc<Self>, tidies: bool) -> Result<(), Failure> {
+        self.on_disk(|shared| shared.store.ensure_room()).await?;
+        self.home.terms().await?;
+        if tidies {
+            self.refresh_index().await?;
+            self.tidy().await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn tidy(self: &Arc<Self>) -> Result<(), Failure> {
+        self.home.tidy().await?;
+        if let Some(terms) = self.home.known_terms() {
+            let retention = Timestamp::from(terms.info.policy.retention_days) * DAY;
+            self.on_disk(move |shared| shared.prune(retention)).await?;
+        }
+        Ok(())
+    }
+
+    /// Once a day, drops the entries for articles past their retention. Differences stay while they last.
+    fn prune(&self, retention: Timestamp) -> Result<(), StoreError> {
+        let now = self.clock.now();
+        if self.store.get::<Timestamp>(PRUNED)?.is_some_and(|at| (now - at).abs() < DAY) {
+            return Ok(());
+        }
+        let matters = |entry: &Entry| entry.difference.is_some() || now - entry.since <= retention + 2 * DAY;
+        for peer in self.peers() {
+            peer.inbound.revise(|entry| Some(entry).filter(matters))?;
+            let backlog = peer.outbound.totals().backlog();
+            peer.outbound.revise(|entry| Some(entry).filter(matters))?;
+            let dropped = backlog.saturating_sub(peer.outbound.totals().backlog());
+            if dropped > 0 {
+                peer.metrics.dropped.inc_by(dropped);
+                tracing::warn!(
+                    peer = peer.config.name,
+                    dropped,
+                    "offers have outlived their retention unsent"
+                );
+            }
+        }
+        self.arrivals.forget_before(now - ARRIVALS_KEPT)?;
+        self.store.put(PRUNED, &now)
+    }
+}

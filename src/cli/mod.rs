@@ -1,0 +1,113 @@
+//! The commands, one to a file.
+
+mod access;
+mod demo;
+mod generate;
+mod key;
+mod logging;
+mod progress;
+mod run;
+mod sync;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::config::{Config, ConfigError, SecretError};
+use crate::daemon::DaemonError;
+use crate::home::HomeError;
+
+/// Keeps a news server in step with its peers.
+#[derive(Parser)]
+#[command(name = "instep", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How log lines are written. RUST_LOG chooses how many.
+    #[arg(long, global = true, value_enum, default_value_t, env = "INSTEP_LOG_FORMAT")]
+    log_format: logging::Format,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon
+    Run(ConfigFile),
+    /// Make one whole pass now: reconcile, pull and offer
+    Sync(sync::Options),
+    /// Print the engine's public key, making it if need be
+    Key(ConfigFile),
+    /// Watch three engines on loopback converge
+    Demo(demo::Options),
+    /// Make signed test articles and hand them to a server or an embedded store
+    Generate(generate::Options),
+}
+
+#[derive(Args)]
+struct ConfigFile {
+    /// The configuration file
+    #[arg(long, short, value_name = "FILE", default_value = "instep.toml", env = "INSTEP_CONFIG")]
+    config: PathBuf,
+}
+
+impl ConfigFile {
+    fn load(&self) -> Result<Config, ConfigError> {
+        Config::load(&self.config)
+    }
+}
+
+/// A mistake on the command line that only shows later.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+/// Runs the command line. The exit code is 1 where something failed, and 2 for bad usage or configuration.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logging::start(cli.log_format, if matches!(cli.command, Command::Run(_)) { "info" } else { "warn" });
+    let result = actix_rt::System::new().block_on(async {
+        match cli.command {
+            Command::Run(file) => run::run(&file).await,
+            Command::Sync(options) => sync::run(options).await,
+            Command::Key(file) => key::run(&file),
+            Command::Demo(options) => demo::run(options).await,
+            Command::Generate(options) => generate::run(options).await,
+        }
+    });
+    result.unwrap_or_else(|error| {
+        eprintln!("instep: {error:#}");
+        let is_usage = error.is::<Usage>()
+            || error.is::<ConfigError>()
+            || error.is::<SecretError>()
+            || matches!(error.downcast_ref(), Some(HomeError::NeedsVdf))
+            || matches!(error.downcast_ref(), Some(DaemonError::Open(HomeError::NeedsVdf)));
+        ExitCode::from(if is_usage { 2 } else { 1 })
+    })
+}
+
+fn exit_code(ok: bool) -> ExitCode {
+    if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Prints a report. A reader that has gone, as after `| head`, is no failure.
+fn print(text: impl std::fmt::Display) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stdout(), "{text}");
+}
+
+fn print_json(report: &impl serde::Serialize) -> anyhow::Result<()> {
+    print(serde_json::to_string_pretty(report)?);
+    Ok(())
+}
+
+fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
+    table.trim_fmt()
+}
+
+/// Counts by reason, as in "3 stale, 1 avatar".
+fn by_reason(counts: &std::collections::BTreeMap<String, u64>) -> String {
+    let counts: Vec<_> = counts.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
+    if counts.is_empty() { "0".into() } else { counts.join(", ") }
+}

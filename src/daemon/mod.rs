@@ -1,0 +1,205 @@
+//! A running engine with its sockets, which reopens its store after a fault.
+
+pub mod control;
+
+use std::cell::RefCell;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::OptionFuture;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+
+use crate::actors::{Engine, Shared};
+use crate::config::{Config, ConfigError, Keys};
+use crate::home::HomeError;
+use crate::metrics::Metrics;
+use crate::runtime::{Clock, spawned};
+use crate::store::StoreError;
+use crate::{http, listener};
+
+const REOPEN_EVERY: Duration = Duration::from_secs(1);
+/// A command such as `status` has the store for a moment when no daemon runs; that is waited out.
+const TRIES_WHILE_IN_USE: u32 = 3;
+const LONGEST_STOP: Duration = Duration::from_secs(20);
+
+/// Why the daemon cannot run.
+#[derive(Debug, thiserror::Error)]
+pub enum DaemonError {
+    /// A socket is taken or not ours to take.
+    #[error("cannot listen on {address}: {cause}")]
+    Bind {
+        /// Where.
+        address: String,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+    /// The store or home cannot be opened.
+    #[error(transparent)]
+    Open(#[from] HomeError),
+}
+
+/// An engine that is bound to its ports. It must live on an actix `System`.
+pub struct Daemon {
+    config: RefCell<Config>,
+    keys: Keys,
+    clock: Clock,
+    metrics: Arc<Metrics>,
+    nntp: Option<TcpListener>,
+    http: RefCell<Option<TcpListener>>,
+    engine: RefCell<Option<Rc<Engine>>>,
+    shared: watch::Sender<Option<Arc<Shared>>>,
+}
+
+async fn bind(address: Option<SocketAddr>) -> Result<Option<TcpListener>, DaemonError> {
+    let bind = async |address| {
+        TcpListener::bind(address)
+            .await
+            .map_err(|cause| DaemonError::Bind { address: format!("{address}"), cause })
+    };
+    OptionFuture::from(address.map(bind)).await.transpose()
+}
+
+impl Daemon {
+    /// Binds the configured ports.
+    pub async fn bind(config: Config, keys: Keys, clock: Clock) -> Result<Self, DaemonError> {
+        // Said first, since a second instance would otherwise be told only that its ports are taken.
+        if control::Client::connect(&config.data_dir).await.is_some() {
+            return Err(HomeError::from(StoreError::InUse(config.data_dir)).into());
+        }
+        let metrics = Arc::new(Metrics::default());
+        metrics.config_reload_ok.set(1);
+        metrics.store_writable.set(1);
+        Ok(Self {
+            nntp: bind(config.listen).await?,
+            http: bind(config.http).await?.into(),
+            config: config.into(),
+            keys,
+            clock,
+            metrics,
+            engine: RefCell::default(),
+            shared: watch::Sender::new(None),
+        })
+    }
+
+    /// The NNTP and the HTTP address, before [`Self::run`].
+    pub fn addresses(&self) -> (Option<SocketAddr>, Option<SocketAddr>) {
+        let address = |socket: &Option<TcpListener>| socket.as_ref()?.local_addr().ok();
+        (address(&self.nntp), address(&self.http.borrow()))
+    }
+
+    /// The engine, once it is open.
+    pub async fn engine(&self) -> Rc<Engine> {
+        let mut opened = self.shared.subscribe();
+        loop {
+            if let Some(engine) = self.engine.borrow().clone() {
+                return engine;
+            }
+            // The sender is ours, so this cannot fail.
+            let _ = opened.changed().await;
+        }
+    }
+
+    /// Runs until `stop` resolves, and then writes out what is in memory.
+    pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<(), DaemonError> {
+        let observed = http::Observed { engine: self.shared.subscribe(), metrics: self.metrics.clone() };
+        let _http = self.http.take().map(|socket| spawned(http::serve(observed, socket)));
+        tokio::select! {
+            error = self.keep_open() => return Err(error),
+            () = stop => {}
+        }
+        self.shared.send_replace(None);
+        if let Some(engine) = self.engine.take() {
+            match tokio::time::timeout(LONGEST_STOP, engine.stop()).await {
+                Ok(Ok(())) => tracing::info!("stopped"),
+                Ok(Err(failure)) => tracing::warn!("stopped; the last work will be repeated: {failure}"),
+                Err(_) => {
+                    tracing::warn!("stopped without waiting for the disk; the last work will be repeated")
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes over the peers of a configuration that was read again. A bad one changes nothing.
+    pub async fn reload(&self, new: Result<Config, ConfigError>) {
+        let reloaded = async {
+            let new = new.map_err(|error| error.to_string())?;
+            self.engine().await.set_peers(new.peers.clone()).await.map_err(|error| error.to_string())?;
+            let mut config = self.config.borrow_mut();
+            (config.peers, config.socks) = (new.peers.clone(), new.socks.clone());
+            if *config != new {
+                tracing::warn!("only `socks` and the peers are reloaded; the other changes need a restart");
+            }
+            Ok::<_, String>(new.peers.len())
+        };
+        let reloaded = reloaded.await;
+        self.metrics.config_reload_ok.set(reloaded.is_ok().into());
+        match reloaded {
+            Ok(peers) => tracing::info!(peers, "reloaded"),
+            Err(error) => tracing::error!("keeping the old settings: {error}"),
+        }
+    }
+
+    async fn keep_open(&self) -> DaemonError {
+        let mut is_first = true;
+        loop {
+            let engine = match self.open(std::mem::take(&mut is_first)).await {
+                Ok(engine) => Rc::new(engine),
+                Err(error) => return error.into(),
+            };
+            let shared = engine.shared().clone();
+            let control = match control::Server::bind(&shared.config.data_dir).await {
+                Ok(control) => control,
+                Err(cause) => {
+                    return DaemonError::Bind {
+                        address: "the control socket in the data directory".into(),
+                        cause,
+                    };
+                }
+            };
+            engine.keep_in_step();
+            self.engine.replace(Some(engine.clone()));
+            self.shared.send_replace(Some(shared.clone()));
+            tracing::info!(peers = shared.peers().len(), items = shared.home.index().read().len(), "running");
+            let answering =
+                OptionFuture::from(self.nntp.as_ref().map(|socket| listener::serve(shared.clone(), socket)));
+            tokio::select! {
+                fault = shared.store.fault() => tracing::error!("{fault}; opening the store anew"),
+                _ = async { tokio::join!(answering, control.serve(&engine)) } => {}
+            }
+            self.engine.take();
+            self.shared.send_replace(None);
+        }
+    }
+
+    /// Waits out a full disk. When reopening, it waits out everything: the old store may still be closing.
+    async fn open(&self, is_first: bool) -> Result<Engine, HomeError> {
+        let mut said = None;
+        for tries in 1.. {
+            let config = self.config.borrow().clone();
+            let error =
+                match Engine::open(config, self.keys.clone(), self.clock.clone(), self.metrics.clone()).await
+                {
+                    Ok(engine) => return Ok(engine),
+                    Err(error) => error,
+                };
+            match &error {
+                HomeError::Store(StoreError::InUse(_)) if tries < TRIES_WHILE_IN_USE => {}
+                HomeError::Store(cause)
+                    if !is_first || matches!(cause, StoreError::Full | StoreError::Damaged(_)) =>
+                {
+                    self.metrics.store_writable.set(0);
+                    if said.replace(error.to_string()) != Some(error.to_string()) {
+                        tracing::error!("{error}");
+                    }
+                }
+                _ => return Err(error),
+            }
+            tokio::time::sleep(REOPEN_EVERY).await;
+        }
+        unreachable!("the count has no end")
+    }
+}

@@ -1,0 +1,173 @@
+//! The embedded store: a mirror of key-bound state, with every rule of a server applied.
+
+mod admit;
+mod shelf;
+mod upkeep;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::StreamExt;
+use parking_lot::RwLock;
+
+use self::shelf::Shelf;
+use super::{GroupState, Home, HomeError, Ids, Outcome, Terms};
+use crate::config::{Config, Keys};
+use crate::protocol::{
+    Article, BlobId, GroupId, KeyBound, MessageId, MinRipe, NodeInfo, Policy, Refusal, Timestamp,
+    VERIFIES_RIPENING, Wildmat, mirror,
+};
+use crate::reconcile::Index;
+use crate::runtime::{Clock, blocking};
+use crate::store::{Store, StoreError};
+
+/// See the module's description.
+pub struct Embedded {
+    shelf: Arc<Shelf>,
+    terms: Arc<Terms>,
+    key_bound: KeyBound,
+    clock: Clock,
+}
+
+impl Embedded {
+    /// Reads the catalog. Blocks.
+    pub fn open(
+        config: &Config,
+        policy: &Policy,
+        keys: &Keys,
+        store: &Store,
+        clock: &Clock,
+    ) -> Result<Self, HomeError> {
+        Self::check_build(policy)?;
+        let info = NodeInfo {
+            name: config.name.clone().unwrap_or_else(|| "instep".into()),
+            software: concat!("instep ", env!("CARGO_PKG_VERSION")).into(),
+            node_key: Some(keys.engine.public()),
+            policy: policy.clone(),
+            key_bound: config.key_bound.clone(),
+        };
+        Ok(Self {
+            shelf: Arc::new(Shelf::load(store, clock.now())?),
+            terms: Arc::new(Terms { info, losses: 0, largest_blob: None }),
+            key_bound: config.key_bound_names.clone(),
+            clock: clock.clone(),
+        })
+    }
+
+    /// Fails if this build would have to take ripening proofs on trust to follow `policy`.
+    pub fn check_build(policy: &Policy) -> Result<(), HomeError> {
+        if VERIFIES_RIPENING || policy.min_ripe == MinRipe::Waived {
+            Ok(())
+        } else {
+            Err(HomeError::NeedsVdf)
+        }
+    }
+
+    async fn on_shelf<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Shelf, Timestamp) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, HomeError> {
+        let (shelf, now) = (self.shelf.clone(), self.clock.now());
+        let work = move || {
+            shelf.expire(now)?;
+            work(&shelf, now)
+        };
+        Ok(blocking(work).await?)
+    }
+}
+
+#[async_trait]
+impl Home for Embedded {
+    fn index(&self) -> &RwLock<Index> {
+        &self.shelf.index
+    }
+
+    fn has_other_sources(&self) -> bool {
+        false
+    }
+
+    fn known_terms(&self) -> Option<Arc<Terms>> {
+        Some(self.terms.clone())
+    }
+
+    async fn terms(&self) -> Result<Arc<Terms>, HomeError> {
+        Ok(self.terms.clone())
+    }
+
+    async fn refresh(&self) -> Result<(), HomeError> {
+        if self.shelf.has_expired(self.clock.now()) { self.on_shelf(|_, _| Ok(())).await } else { Ok(()) }
+    }
+
+    async fn date(&self) -> Result<Timestamp, HomeError> {
+        Ok(self.clock.now())
+    }
+
+    async fn knows(&self, ids: &[&MessageId]) -> Result<Vec<bool>, HomeError> {
+        Ok(ids.iter().map(|id| self.shelf.holds(id)).collect())
+    }
+
+    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Option<Bytes>>, HomeError> {
+        let ids: Vec<_> = ids.iter().copied().cloned().collect();
+        self.on_shelf(move |shelf, _| ids.iter().map(|id| shelf.read(id)).collect()).await
+    }
+
+    async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, HomeError> {
+        let groups = groups.to_vec();
+        self.on_shelf(move |shelf, _| groups.iter().map(|group| shelf.manifest(group)).collect()).await
+    }
+
+    async fn group(&self, group: &GroupId) -> Result<GroupState, HomeError> {
+        self.refresh().await?;
+        let is_held = self.shelf.index.read().get(group.into()).is_some();
+        Ok(match self.removal(group) {
+            Some(_) => GroupState::Removed,
+            None if is_held => GroupState::Carried([1; 3]),
+            None => GroupState::Unknown,
+        })
+    }
+
+    async fn numbered(&self, group: &GroupId, number: u64) -> Result<Option<(MessageId, Bytes)>, HomeError> {
+        Ok(self.manifests(std::slice::from_ref(group)).await?.pop().flatten().filter(|_| number == 1))
+    }
+
+    async fn news(&self, groups: &Wildmat, since: Timestamp) -> Result<Ids, HomeError> {
+        let segments =
+            self.on_shelf(move |shelf, _| shelf.flush().map(|()| shelf.segments_since(since))).await?;
+        let (shelf, groups) = (self.shelf.clone(), groups.clone());
+        let list = move |segment| {
+            let (shelf, groups) = (shelf.clone(), groups.clone());
+            blocking(move || Ok(shelf.received_since(segment, &groups, since)?))
+        };
+        Ok(futures::stream::iter(segments).then(list).boxed())
+    }
+
+    async fn watch(&self) -> Result<Ids, HomeError> {
+        Ok(futures::stream::pending().boxed())
+    }
+
+    async fn blob(&self, _: &BlobId) -> Result<Option<Bytes>, HomeError> {
+        Ok(None)
+    }
+
+    fn removal(&self, group: &GroupId) -> Option<MessageId> {
+        self.shelf.removal(group.into())
+    }
+
+    fn examine(&self, article: &Article) -> Result<(), Refusal> {
+        mirror::examine(article, &self.terms.info.policy, &self.key_bound)
+    }
+
+    async fn take(&self, articles: Vec<Article>) -> Result<Vec<Outcome>, HomeError> {
+        let terms = self.terms.clone();
+        self.on_shelf(move |shelf, now| shelf.admit(&articles, &terms.info.policy, now)).await
+    }
+
+    async fn flush(&self) -> Result<(), HomeError> {
+        self.on_shelf(|shelf, _| shelf.flush()).await
+    }
+
+    async fn tidy(&self) -> Result<(), HomeError> {
+        self.on_shelf(|shelf, _| shelf.flush().and_then(|()| shelf.compact())).await
+    }
+}

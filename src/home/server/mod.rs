@@ -1,0 +1,242 @@
+//! A news server as home, reached over NNTP with the engine's own key.
+
+mod aged;
+mod contact;
+mod take;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::RwLock;
+
+use self::aged::AgedManifests;
+use self::contact::Contact;
+use super::{GroupState, Home, HomeError, Ids, Outcome, Rounds, RoundsError, Terms};
+use crate::config::{Config, Keys, ServerConfig};
+use crate::nntp::{Command, Credentials, Endpoint, Link, NntpError, Reply, Trusted, parse_time};
+use crate::protocol::{Article, BlobId, GroupId, KeyBound, MessageId, Refusal, Timestamp, Wildmat};
+use crate::reconcile::{Exchange, Index, Key, Limits, Scope, Settled};
+use crate::runtime::{Clock, blocking};
+use crate::store::{IndexPages, Store};
+
+/// The server answers everybody on one thread, so its index is read in parts that take it milliseconds.
+fn small_parts() -> Limits {
+    Limits { answer_lines: 256, answer_items: 2048, requests_ahead: 2, ..Limits::default() }
+}
+
+/// A watching server says something at least every 300 s.
+const WATCH_SILENCE: std::time::Duration = std::time::Duration::from_secs(330);
+
+/// See the module's description.
+pub struct Server {
+    endpoint: Endpoint,
+    /// For handing in. Reading has a connection of its own, so as not to wait behind it.
+    writes: Arc<Link>,
+    reads: Link,
+    contact: Contact,
+    index: RwLock<Index>,
+    pages: Arc<IndexPages>,
+    /// Held while home's state and the index are being brought into line.
+    changing: tokio::sync::Mutex<AgedManifests>,
+    key_bound: KeyBound,
+    store: Store,
+    clock: Clock,
+}
+
+impl Server {
+    /// Loads the saved index. Blocks, but dials nothing.
+    pub fn open(
+        config: &Config,
+        server: &ServerConfig,
+        keys: &Keys,
+        store: &Store,
+        clock: &Clock,
+    ) -> Result<Self, HomeError> {
+        let endpoint = Self::endpoint(config, server, keys);
+        let (pages, index) = IndexPages::load(store)?;
+        Ok(Self {
+            writes: Arc::new(Link::new(endpoint.clone())),
+            reads: Link::new(endpoint.clone()),
+            endpoint,
+            contact: Contact::load(store, keys.engine.public())?,
+            index: RwLock::new(index),
+            pages: Arc::new(pages),
+            changing: AgedManifests::new(server.max_aged_manifests).into(),
+            key_bound: config.key_bound_names.clone(),
+            store: store.clone(),
+            clock: clock.clone(),
+        })
+    }
+
+    /// How the engine reaches the server and logs in.
+    pub fn endpoint(config: &Config, server: &ServerConfig, keys: &Keys) -> Endpoint {
+        let trusted = Trusted::AnyBut(config.peers.iter().filter_map(|peer| peer.key).collect());
+        Endpoint {
+            address: server.address.clone(),
+            proxy: None,
+            credentials: Credentials { key: Some((keys.engine.clone(), trusted)), password: None },
+            patience: config.limits.patience(),
+            traffic: None,
+        }
+    }
+
+    async fn reader(&self) -> Result<&Link, HomeError> {
+        self.terms().await?;
+        Ok(&self.reads)
+    }
+
+    fn set_item(&self, key: Key, id: Option<MessageId>) {
+        self.index.write().set(key, id);
+        self.pages.touch(key);
+    }
+
+    /// Drops the connections if the server no longer knows us on them.
+    async fn noting_login<T>(&self, result: Result<T, NntpError>) -> Result<T, HomeError> {
+        if matches!(result, Err(NntpError::LoginLost)) {
+            self.reads.hang_up().await;
+            self.writes.hang_up().await;
+        }
+        Ok(result?)
+    }
+}
+
+fn found(reply: Reply) -> Result<Option<Reply>, NntpError> {
+    match reply.code {
+        220 => Ok(Some(reply)),
+        412 | 423 | 430 => Ok(None),
+        _ => Err(reply.unexpected()),
+    }
+}
+
+#[async_trait]
+impl Home for Server {
+    fn index(&self) -> &RwLock<Index> {
+        &self.index
+    }
+
+    fn has_other_sources(&self) -> bool {
+        true
+    }
+
+    fn known_terms(&self) -> Option<Arc<Terms>> {
+        self.contact.terms()
+    }
+
+    async fn terms(&self) -> Result<Arc<Terms>, HomeError> {
+        self.contact.confirm(&self.reads).await
+    }
+
+    async fn refresh(&self) -> Result<(), HomeError> {
+        if !self.reader().await?.greeting().await?.capabilities.reconciles() {
+            return Ok(());
+        }
+        let mut aged = self.changing.lock().await;
+        let exchange = Exchange::new(&Scope::all(), Settled::default(), small_parts(), 0);
+        let mut rounds = Rounds::new(&self.writes, &self.index, exchange);
+        let failed = |error| match error {
+            RoundsError::Link(error) => HomeError::Link(error),
+            RoundsError::Exchange(error) => HomeError::Exchange(error),
+        };
+        while let Some(findings) = rounds.next().await.map_err(failed)? {
+            aged.note_changes(findings.differences.len());
+            for difference in findings.differences {
+                self.set_item(difference.key, difference.theirs);
+            }
+        }
+        Ok(())
+    }
+
+    async fn date(&self) -> Result<Timestamp, HomeError> {
+        let reply = self.reader().await?.one(Command::new("DATE", "")).await?.expect(111)?;
+        Ok(parse_time(reply.word(0)).ok_or_else(|| reply.unexpected())?)
+    }
+
+    async fn knows(&self, ids: &[&MessageId]) -> Result<Vec<bool>, HomeError> {
+        self.noting_login(self.reader().await?.knows(ids).await).await
+    }
+
+    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Option<Bytes>>, HomeError> {
+        let replies = self.reader().await?.articles(ids).await.complete()?;
+        Ok(replies
+            .into_iter()
+            .map(|reply| Ok(found(reply)?.map(|reply| reply.body)))
+            .collect::<Result<_, NntpError>>()?)
+    }
+
+    async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, HomeError> {
+        Ok(self.reader().await?.manifests(groups).await?)
+    }
+
+    async fn group(&self, group: &GroupId) -> Result<GroupState, HomeError> {
+        let reply = self.reader().await?.one(Command::new("GROUP", group)).await?;
+        match reply.code {
+            211 => {
+                Ok(GroupState::Carried(std::array::from_fn(|at| reply.word(at).parse().unwrap_or_default())))
+            }
+            411 if reply.text().contains("removed by its owner") => Ok(GroupState::Removed),
+            411 => Ok(GroupState::Unknown),
+            _ => Err(reply.unexpected().into()),
+        }
+    }
+
+    async fn numbered(&self, group: &GroupId, number: u64) -> Result<Option<(MessageId, Bytes)>, HomeError> {
+        let commands = [Command::new("GROUP", group), Command::new("ARTICLE", number).with_article()];
+        let mut replies = self.reader().await?.all(&commands).await?;
+        let article = replies.pop().filter(|_| replies[0].code == 211).map(found).transpose()?.flatten();
+        Ok(article.and_then(Reply::into_article))
+    }
+
+    async fn news(&self, groups: &Wildmat, since: Timestamp) -> Result<Ids, HomeError> {
+        let listing = Link::new(self.endpoint.clone()).news(groups, since, self.store.directory()).await?;
+        Ok(listing.chunks().map_ok(|ids| ids.into_iter().flatten().collect()).err_into().boxed())
+    }
+
+    async fn watch(&self) -> Result<Ids, HomeError> {
+        let (mut connection, greeting) = self.endpoint.open().await?;
+        if !greeting.capabilities.has("UNSEENET-WATCH") {
+            return Ok(futures::stream::pending().boxed());
+        }
+        connection.ask(Command::new("XUN-WATCH", "*")).await?.expect(290)?;
+        connection.reader.patience = WATCH_SILENCE;
+        self.terms().await?;
+        let witness = self.contact.witness();
+        let events = futures::stream::try_unfold(connection, |mut connection| async {
+            let mut ids = Vec::new();
+            while ids.is_empty() || (connection.reader.unread().contains(&b'\n') && ids.len() < 256) {
+                let event = Reply::read(&mut connection.reader, "XUN-WATCH").await?;
+                ids.extend(MessageId::parse(event.word(2).as_bytes()).filter(|_| event.code == 291));
+            }
+            Ok(Some((ids, connection)))
+        });
+        Ok(events.inspect_ok(move |ids| witness.saw(ids.last())).boxed())
+    }
+
+    async fn blob(&self, id: &BlobId) -> Result<Option<Bytes>, HomeError> {
+        Ok(self.reader().await?.blob(id).await?)
+    }
+
+    fn removal(&self, _: &GroupId) -> Option<MessageId> {
+        None
+    }
+
+    fn examine(&self, _: &Article) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    async fn take(&self, articles: Vec<Article>) -> Result<Vec<Outcome>, HomeError> {
+        self.hand_in(&articles).await
+    }
+
+    async fn flush(&self) -> Result<(), HomeError> {
+        self.contact.save().await
+    }
+
+    async fn tidy(&self) -> Result<(), HomeError> {
+        let (pages, changed) = (self.pages.clone(), self.pages.take_changed());
+        let index = self.index.read().clone();
+        blocking(move || pages.save(changed, &index)).await?;
+        self.flush().await
+    }
+}

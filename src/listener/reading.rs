@@ -1,0 +1,129 @@
+//! Reading articles: `GROUP`, `ARTICLE`, `HEAD`, `BODY`, `STAT`, `HDR` and `NEWNEWS`.
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+
+use super::output::Output;
+use super::request::Part;
+use super::session::{End, Session};
+use crate::home::GroupState;
+use crate::protocol::{Article, GroupId, MessageId, Timestamp, Wildmat};
+
+/// What one `NEWNEWS` counts for against the rate limit: home may have to go through all that it holds.
+const NEWNEWS_COST: usize = 5000;
+
+impl Session {
+    pub(super) async fn read_by_id(&mut self, reads: Vec<(Part, MessageId)>) -> Result<(), End> {
+        let articles = self.shared.home.articles(&reads.iter().map(|(_, id)| id).collect::<Vec<_>>()).await?;
+        for ((part, id), raw) in reads.into_iter().zip(articles) {
+            match raw {
+                Some(raw) => write_part(&mut self.out, &part, 0, &id, raw),
+                None => self.out.line("430 no such article"),
+            }
+            self.out.flush_if_full().await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn select(&mut self, group: Option<GroupId>) -> Result<(), End> {
+        let state = match &group {
+            Some(group) => self.shared.home.group(group).await?,
+            None => GroupState::Unknown,
+        };
+        match (state, group) {
+            (GroupState::Carried([count, low, high]), Some(group)) => {
+                self.out.line(format_args!("211 {count} {low} {high} {group}"));
+                self.group = Some((group, low));
+            }
+            (GroupState::Removed, _) => self.out.line("411 no such group (removed by its owner)"),
+            _ => self.out.line("411 no such group"),
+        }
+        Ok(())
+    }
+
+    /// `numbers` is a range only for `HDR`. None stands for the current article.
+    pub(super) async fn read_by_number(
+        &mut self,
+        part: &Part,
+        numbers: Option<(u64, u64)>,
+    ) -> Result<(), End> {
+        let Some((group, current)) = self.group.clone() else {
+            self.out.line("412 no group selected");
+            return Ok(());
+        };
+        let (first, last) = numbers.unwrap_or((current, current));
+        let [_, low, high] = match self.shared.home.group(&group).await? {
+            GroupState::Carried(numbers) => numbers,
+            GroupState::Removed | GroupState::Unknown => [0, 1, 0],
+        };
+        let mut is_begun = false;
+        for number in first.max(low)..=last.min(high) {
+            let found = self
+                .shared
+                .home
+                .numbered(&group, number)
+                .await
+                .map_err(|error| if is_begun { End::Abruptly } else { error.into() })?;
+            self.count(1, false).await;
+            match (found, part) {
+                (None, _) => {}
+                (Some((_, raw)), Part::Header(name)) => {
+                    if !std::mem::replace(&mut is_begun, true) {
+                        self.out.line("225 headers follow");
+                    }
+                    self.out.line(header_line(number, name, raw));
+                    self.out.flush_if_full().await?;
+                }
+                (Some((id, raw)), _) => {
+                    write_part(&mut self.out, part, number, &id, raw);
+                    self.group = Some((group, number));
+                    return Ok(());
+                }
+            }
+        }
+        self.out.line(if is_begun {
+            "."
+        } else if numbers.is_some() {
+            "423 no such article"
+        } else {
+            "420 no current article"
+        });
+        Ok(())
+    }
+
+    pub(super) async fn new_news(&mut self, groups: &Wildmat, since: Timestamp) -> Result<(), End> {
+        self.count(NEWNEWS_COST, false).await;
+        let mut listed = self.shared.home.news(groups, since).await?;
+        self.out.line("230 new articles follow");
+        // A list that is cut short must not end in a dot, or the client would move its cursor.
+        while let Some(ids) = listed.try_next().await.map_err(|_| End::Abruptly)? {
+            for id in ids {
+                id.write_to(&mut self.out.buffer);
+                self.out.buffer.extend_from_slice(b"\r\n");
+                self.out.flush_if_full().await?;
+            }
+        }
+        self.out.line(".");
+        Ok(())
+    }
+}
+
+fn write_part(out: &mut Output, part: &Part, number: u64, id: &MessageId, raw: Bytes) {
+    let halves = || {
+        memchr::memmem::find(&raw, b"\r\n\r\n")
+            .map_or((&raw[..], &raw[..0]), |at| (&raw[..at + 2], &raw[at + 4..]))
+    };
+    match part {
+        Part::Article => out.block(format_args!("220 {number} {id}"), &raw),
+        Part::Head => out.block(format_args!("221 {number} {id}"), halves().0),
+        Part::Body => out.block(format_args!("222 {number} {id}"), halves().1),
+        Part::Stat => out.line(format_args!("223 {number} {id}")),
+        Part::Header(name) => out.block("225 headers follow", header_line(number, name, raw).as_bytes()),
+    }
+}
+
+fn header_line(number: u64, name: &str, raw: Bytes) -> String {
+    let article = Article::parse(raw).ok();
+    let value = article.as_ref().and_then(|article| article.header(name)).unwrap_or_default();
+    format!("{number} {}", value.replace(char::is_control, " "))
+}

@@ -1,0 +1,300 @@
+//! One client's connection: reading its commands, and answering them in order.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout};
+
+use super::admission::{Admission, Place, Room};
+use super::login::{Caller, Login};
+use super::output::Output;
+use super::request::{Request, Selector};
+use super::transit::Offer;
+use crate::actors::{BlobAnswer, Failure, Promised, Shared};
+use crate::nntp::{Connection, NntpError, Reader, format_time};
+use crate::protocol::GroupId;
+
+/// A longer command line gets 501; one longer than this ends the connection.
+const LONGEST_LINE: usize = 16 << 10;
+/// A block past its limit is read on for this long, so that it can be answered; then the connection ends.
+const LONGEST_EXCESS: usize = 1 << 20;
+/// A stranger's block needs a permit to grow past this.
+const LARGE_BLOCK: usize = 1 << 20;
+const PEER_IDLE: Duration = Duration::from_secs(600);
+/// Pipelined commands of one kind that are served together, for a peer and for a stranger.
+const BATCH: (usize, usize) = (256, 32);
+
+const CAPABILITIES: &str = concat!(
+    "VERSION 2\r\nIMPLEMENTATION instep ",
+    env!("CARGO_PKG_VERSION"),
+    "\r\nIHAVE\r\nSTREAMING\r\nNEWNEWS\r\nHDR\r\nLIST HEADERS\r\nUNSEENET 1\r\nUNSEENET-NODEINFO\r\nUNSEENET-PEERKEY\r\n",
+    "UNSEENET-RECONCILE 1\r\nUNSEENET-MANIFESTS 256\r\n",
+);
+const HELP: &str = "For anyone: ARTICLE AUTHINFO BLOB BODY CAPABILITIES DATE GROUP HDR HEAD HELP MODE NEWNEWS QUIT STAT\r\n  \
+    LIST HEADERS, LIST UNSEENET.NODEINFO, XUN-MANIFESTS XUN-PEER XUN-PEER-PROOF XUN-RECONCILE\r\n\
+    For peers: CHECK IHAVE TAKETHIS\r\n";
+
+pub(super) struct Session {
+    pub shared: Arc<Shared>,
+    pub reader: Reader,
+    pub out: Output,
+    pub place: Place,
+    pub caller: Caller,
+    pub login: Login,
+    pub promised: Promised,
+    /// The selected group, and the number of its current article.
+    pub group: Option<(GroupId, u64)>,
+    pub rounds: usize,
+    pub lookups: VecDeque<Instant>,
+    /// A command that was read while gathering a batch and did not belong in it.
+    next: Option<Request>,
+}
+
+/// Why a session ends.
+pub(super) enum End {
+    /// With this last line.
+    Saying(&'static str),
+    /// The client has gone, stalled or passed a limit.
+    Broken(NntpError),
+    /// We cannot serve now.
+    Failed(Failure),
+    /// The same, in the middle of an answer, where no status line can follow.
+    Abruptly,
+}
+
+impl From<NntpError> for End {
+    fn from(error: NntpError) -> Self {
+        Self::Broken(error)
+    }
+}
+
+impl From<Failure> for End {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl From<crate::home::HomeError> for End {
+    fn from(error: crate::home::HomeError) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl Session {
+    pub fn new(shared: Arc<Shared>, admission: &Arc<Admission>, socket: TcpStream) -> Self {
+        let Connection { reader, writer } = Connection::new(socket, shared.config.limits.patience(), None);
+        shared.metrics.listener_connections.inc();
+        Self {
+            promised: shared.nothing_promised(),
+            shared,
+            reader,
+            out: Output { writer, buffer: Vec::new() },
+            place: admission.admit(),
+            caller: Caller::Stranger,
+            login: Login::default(),
+            group: None,
+            rounds: 0,
+            lookups: VecDeque::new(),
+            next: None,
+        }
+    }
+
+    pub async fn run(mut self) {
+        self.out.line("201 instep ready");
+        let evicted = self.place.evicted.clone();
+        match evicted.run_until_cancelled(self.converse()).await {
+            Some(End::Saying(line)) => self.out.line(line),
+            Some(End::Failed(failure)) => {
+                tracing::debug!("closing a client's connection: {failure}");
+                self.out.line("400 not serving now; try again later");
+            }
+            Some(End::Broken(error @ NntpError::TooLarge(_))) if let Caller::Peer(peer) = &self.caller => {
+                peer.metrics.errors[error.kind()].inc();
+                tracing::warn!(peer = peer.config.name, "closing the peer's connection: it {error}");
+            }
+            Some(End::Broken(_) | End::Abruptly) | None => return,
+        }
+        // Nothing is left to do about a client that does not take its last words.
+        let _ = evicted.run_until_cancelled(self.out.flush()).await;
+    }
+
+    async fn converse(&mut self) -> End {
+        loop {
+            if let Err(end) = self.serve_next().await {
+                return end;
+            }
+        }
+    }
+
+    async fn serve_next(&mut self) -> Result<(), End> {
+        let request = self.next_request().await?;
+        self.check_standing(&request)?;
+        self.count(1, request.is_login()).await;
+        match request {
+            Request::Read(part, Selector::Id(id)) => {
+                let mut reads = vec![(part, id)];
+                while let Some(Request::Read(part, Selector::Id(id))) = self
+                    .next_in_batch(reads.len(), |next| matches!(next, Request::Read(_, Selector::Id(_))))
+                    .await?
+                {
+                    reads.push((part, id));
+                }
+                self.count(reads.len() - 1, false).await;
+                self.read_by_id(reads).await?;
+            }
+            Request::Check(_) | Request::TakeThis(_) => {
+                let mut offers = vec![Offer::read(self, request).await?];
+                while let Some(next) = self
+                    .next_in_batch(offers.len(), |next| {
+                        matches!(next, Request::Check(_) | Request::TakeThis(_))
+                    })
+                    .await?
+                {
+                    offers.push(Offer::read(self, next).await?);
+                }
+                self.count(offers.len() - 1, false).await;
+                self.stream(offers).await;
+            }
+            Request::IHave(id) => self.ihave(id).await?,
+            Request::Read(part, Selector::Numbers(first, last)) => {
+                self.read_by_number(&part, Some((first, last))).await?
+            }
+            Request::Read(part, Selector::Current) => self.read_by_number(&part, None).await?,
+            Request::Group(group) => self.select(group).await?,
+            Request::NewNews(groups, since) => self.new_news(&groups, since).await?,
+            Request::Reconcile => self.reconcile().await?,
+            Request::Manifests => self.manifests().await?,
+            Request::Blob(id) => match self.shared.blob(&id).await? {
+                BlobAnswer::Found(blob) => {
+                    self.count(blob.len() >> 10, false).await;
+                    self.out.line(format_args!("226 {} {id}", blob.len()));
+                    self.out.flush().await?;
+                    self.out.writer.write(&blob).await?;
+                }
+                BlobAnswer::Later => self.out.line("436 try later"),
+                BlobAnswer::Unknown => self.out.line("430 no such blob"),
+            },
+            Request::Peer(key) => self.challenge(key).await,
+            Request::PeerProof(proof) => self.log_in_by_key(&proof).await?,
+            Request::User(name) => self.name_user(name),
+            Request::Pass(password) => self.log_in_by_password(&password).await?,
+            Request::Capabilities => self.capabilities().await?,
+            Request::ListNodeInfo => self.node_info().await?,
+            Request::Date => {
+                self.out.line(format!("111 {}", format_time(self.shared.home.date().await?, "")))
+            }
+            Request::ListHeaders => self.out.block("215 any header", b":"),
+            Request::Help => self.out.block("100 help follows", HELP.as_bytes()),
+            Request::ModeReader => self.out.line("201 no posting here"),
+            Request::ModeStream => self.out.line("203 streaming permitted"),
+            Request::Quit => return Err(End::Saying("205 bye")),
+            Request::Empty => {}
+            Request::Malformed => self.out.line("501 wrong arguments"),
+            Request::Unknown => self.out.line("500 unknown command"),
+        }
+        Ok(self.out.flush_if_full().await?)
+    }
+
+    async fn next_request(&mut self) -> Result<Request, End> {
+        if let Some(request) = self.next.take() {
+            return Ok(request);
+        }
+        if !self.has_whole_line() {
+            self.out.flush().await?;
+            let idle = match self.place.room {
+                Room::Strangers => {
+                    Duration::from_secs(self.shared.config.limits.reader_idle_seconds.get().into())
+                }
+                Room::Lobby => self.reader.patience,
+                Room::Known(_) => PEER_IDLE,
+            };
+            timeout(idle, self.reader.arrival()).await.map_err(|_| NntpError::Timeout)??;
+        }
+        Ok(Request::parse(&self.reader.line(LONGEST_LINE).await?))
+    }
+
+    /// The next command, if it has arrived already and `belongs` in a batch that has `size` commands so far.
+    async fn next_in_batch(
+        &mut self,
+        size: usize,
+        belongs: impl Fn(&Request) -> bool,
+    ) -> Result<Option<Request>, End> {
+        if size >= (if self.caller.is_stranger() { BATCH.1 } else { BATCH.0 }) || !self.has_whole_line() {
+            return Ok(None);
+        }
+        self.next = Some(self.next_request().await?);
+        Ok(self.next.take_if(|next| belongs(next)))
+    }
+
+    fn has_whole_line(&self) -> bool {
+        memchr::memchr(b'\n', self.reader.unread()).is_some()
+    }
+
+    /// Counts commands, or work worth as many, and holds a stranger to the rate limit.
+    pub async fn count(&mut self, commands: usize, is_exempt: bool) {
+        self.shared.metrics.listener_commands.inc_by(commands as u64);
+        if self.caller.is_stranger() && !is_exempt && self.place.admission.pace(commands).await {
+            self.turned_away("rate");
+        }
+        // Pipelined commands that are answered from memory would otherwise keep the thread.
+        tokio::task::consume_budget().await;
+    }
+
+    pub fn turned_away(&self, reason: &str) {
+        self.shared.metrics.listener_turned_away.with_label_values(&[reason]).inc();
+    }
+
+    /// The block that follows a command, or None if it is larger than `limit`.
+    pub async fn block(&mut self, limit: usize) -> Result<Option<Bytes>, End> {
+        let (mut block, mut size, mut _permit) = (Vec::new(), 0, None);
+        loop {
+            let piece = self.reader.piece().await?;
+            size += piece.lines.len();
+            if size > limit + LONGEST_EXCESS {
+                return Err(NntpError::TooLarge(limit).into());
+            }
+            if piece.is_last && size == piece.lines.len() {
+                return Ok((size <= limit).then_some(piece.lines));
+            }
+            if size <= limit {
+                if size > LARGE_BLOCK && _permit.is_none() && self.caller.is_stranger() {
+                    _permit = self.place.admission.large_requests.clone().acquire_owned().await.ok();
+                }
+                block.extend_from_slice(&piece.lines);
+            }
+            if piece.is_last {
+                return Ok((size <= limit).then(|| block.into()));
+            }
+        }
+    }
+
+    async fn capabilities(&mut self) -> Result<(), End> {
+        let terms = self.shared.home.terms().await?;
+        let policy = &terms.info.policy;
+        let mut lines = format!(
+            "{CAPABILITIES}UNSEENET-MAXSIZE {}\r\nUNSEENET-MINPOW {}\r\nUNSEENET-MINRIPE {}\r\n",
+            policy.max_size, policy.min_pow, policy.min_ripe
+        );
+        lines.extend(terms.largest_blob.map(|size| format!("UNSEENET-BLOB {size}\r\n")));
+        lines.extend(self.caller.is_stranger().then_some("AUTHINFO USER\r\n"));
+        self.out.block("101 capabilities follow", lines.as_bytes());
+        Ok(())
+    }
+
+    async fn node_info(&mut self) -> Result<(), End> {
+        let mut info = self.shared.home.terms().await?.info.clone();
+        info.node_key = Some(self.shared.keys.identity.public());
+        info.key_bound.clone_from(&self.shared.config.key_bound);
+        self.out.block("215 node information follows", info.to_json().as_bytes());
+        Ok(())
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.shared.metrics.listener_connections.dec();
+    }
+}

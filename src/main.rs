@@ -1,0 +1,5 @@
+//! The `instep` program.
+
+fn main() -> std::process::ExitCode {
+    instep::cli::main()
+}
