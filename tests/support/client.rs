@@ -29,6 +29,10 @@ impl Client {
         Ok(Self { stream, greeting })
     }
 
+    pub fn into_socket(self) -> TcpStream {
+        self.stream.into_inner()
+    }
+
     pub fn try_send(&mut self, request: &Request) -> io::Result<Reply> {
         self.stream.get_mut().write_all(&request.to_bytes())?;
         Reply::read(&mut self.stream)

@@ -37,5 +37,6 @@ pub use process::Output;
 pub use report::{PeerReport, Report};
 pub use scripted::{Answer, ScriptedPeer};
 pub use socks::OnionProxy;
-pub use wait::eventually;
+pub use tools::program;
+pub use wait::{eventually, wait_for};
 pub use wire::{Reply, Request};

@@ -56,6 +56,11 @@ impl Process {
         self.output_within(RUN_PATIENCE)
     }
 
+    /// The same, for a benchmark's largest inputs.
+    pub fn wait_long(self) -> Output {
+        self.output_within(Duration::from_secs(4 * 3600))
+    }
+
     /// Sends SIGTERM and waits for it to end.
     pub fn terminate(mut self) -> Output {
         assert_eq!(self.status(), None, "{} had already ended", self.name);

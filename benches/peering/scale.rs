@@ -1,0 +1,110 @@
+//! Time, memory and disk as the job grows.
+
+use std::time::Duration;
+
+use crate::fixtures::{Seed, disk_megabytes, generate, indexed_node, item, kept, mirror, peak_megabytes};
+use crate::support::{Daemon, Engine, wait_for};
+use crate::timed;
+
+const SIZES: [usize; 2] = [500_000, 5_000_000];
+const PATIENCE: Duration = Duration::from_secs(3600);
+
+pub fn beside_a_server() {
+    for items in SIZES {
+        let (mut engine, mut node) = (Engine::new(), indexed_node(items));
+        node.peer(engine.as_peer().passive()).start();
+        engine.home(&node);
+        let ((daemon, longest_stall), seconds) = timed(|| {
+            let (daemon, mut reader, mut longest) = (engine.daemon(), node.client(), 0.0_f64);
+            wait_for("the index is filled", PATIENCE, || {
+                longest = longest.max(timed(|| reader.command("DATE")).1);
+                (daemon.get("/-/ready").0 == 200).then_some(())
+            });
+            (daemon, longest)
+        });
+        println!("{items} items, filling the index: {seconds:.1} s; a reader of home waited at most {:.0} ms", longest_stall * 1e3);
+        restart(&engine, daemon, items);
+    }
+}
+
+pub fn embedded() {
+    for items in SIZES {
+        let seed = Seed::start(items);
+        let mut engine = mirror();
+        engine.peer(seed.as_peer("seed"));
+        let (daemon, seconds) = timed(|| filled(&engine, 1));
+        println!("{} manifests, first sync: {seconds:.1} s; the peer peaked at {:.0} MB", seed.manifests, peak_megabytes(seed.daemon.id()));
+        let manifests = seed.manifests;
+        drop(seed);
+        restart(&engine, daemon, manifests);
+    }
+}
+
+pub fn many_peers() {
+    let seeds: Vec<_> = (0..50).map(|_| Seed::start(60_000)).collect();
+    for peers in [1, 50] {
+        let mut engine = mirror();
+        seeds[..peers].iter().enumerate().for_each(|(at, seed)| drop(engine.peer(seed.as_peer(&format!("seed{at}")))));
+        let (daemon, seconds) = timed(|| filled(&engine, peers));
+        let fetched = daemon.metrics().get("instep_articles_fetched_total", &[]).unwrap();
+        println!(
+            "{} manifests from {peers}: {seconds:.1} s, {fetched} fetched, {:.0} MB of memory, {:.0} MB of disk; /metrics takes {:.1} ms",
+            seeds[0].manifests,
+            peak_megabytes(daemon.id()),
+            disk_megabytes(&engine.path("data")),
+            crate::best_of(5, || daemon.get("/metrics")) * 1e3,
+        );
+    }
+}
+
+pub fn renewals() {
+    let engine = mirror();
+    let sizes = [1, 2, 3].map(|serial| {
+        generate(&engine, 200_000, serial);
+        disk_megabytes(&engine.path("data"))
+    });
+    println!("200001 manifests: {:.0} MB; renewed once, {:.0} MB; twice, {:.0} MB", sizes[0], sizes[1], sizes[2]);
+}
+
+/// A daemon that has made its first pass over all its peers.
+fn filled(engine: &Engine, peers: usize) -> Daemon {
+    let daemon = engine.daemon();
+    wait_for("every peer has been pulled", PATIENCE, || {
+        std::thread::sleep(Duration::from_millis(100));
+        let pulled = daemon.metrics().get("instep_pull_last_success_timestamp_seconds", &[]).unwrap_or_default();
+        // A peer that has not been pulled counts as 0, which takes the mean far into the past.
+        (pulled / peers as f64 > instep::runtime::Clock::system().now() as f64 - 3600.0).then_some(())
+    });
+    daemon
+}
+
+fn restart(engine: &Engine, daemon: Daemon, items: usize) {
+    let filling = peak_megabytes(daemon.id());
+    daemon.terminate().success();
+    println!("  {filling:.0} MB of memory at the peak, {:.0} MB of disk", disk_megabytes(&engine.path("data")));
+    let scan = sled_scan(items / 1000 * 1000);
+    for which in ["first", "second"] {
+        let (daemon, seconds) = timed(|| {
+            let daemon = engine.daemon();
+            daemon.wait_until_ready();
+            daemon
+        });
+        assert_eq!(daemon.metrics().get("instep_index_items", &[]), Some(items as f64));
+        let peak = peak_megabytes(daemon.id());
+        println!("  {which} restart: ready in {seconds:.2} s, {:.2} of a plain sled scan's {scan:.2} s, at {peak:.0} MB", seconds / scan);
+        daemon.terminate().success();
+    }
+}
+
+/// The seconds for reading this many items from sled, one record each. Opening it is not counted.
+fn sled_scan(items: usize) -> f64 {
+    let path = kept(&format!("sled-{items}"), |path| {
+        let db = sled::open(path).unwrap();
+        (0..items).map(item).for_each(|item| drop(db.insert(item.key.to_bytes(), item.id.to_string().as_bytes()).unwrap()));
+        db.flush().unwrap();
+    });
+    let db = sled::open(path).unwrap();
+    let (count, seconds) = timed(|| db.iter().flatten().count());
+    assert_eq!(count, items);
+    seconds
+}
