@@ -20,7 +20,14 @@ const PER_PEER: usize = 10;
 
 pub fn run() {
     let kinds = ["inbox", "profile", "feed"].map(Into::into).into();
-    let recipe = Recipe { seed: 1, kinds, serial: 1, max_age_days: MAX_AGE_DAYS, postage: 12, now: Clock::system().now() };
+    let recipe = Recipe {
+        seed: 1,
+        kinds,
+        serial: 1,
+        max_age_days: MAX_AGE_DAYS,
+        postage: 12,
+        now: Clock::system().now(),
+    };
     let manifests = articles(recipe.manifests(0..IDENTITIES));
     let (mut node, mut engine) = (Node::new("server"), mirror());
     for number in 0..200 / PER_PEER {
@@ -38,10 +45,22 @@ pub fn run() {
 
     let differing = |ranges: &mut dyn Iterator<Item = Range>| {
         let mut block = Vec::new();
-        ranges.for_each(|range| wire::write_fingerprint(&mut block, range, &Fingerprint { count: 1, hash: [0; 16] }));
+        ranges.for_each(|range| {
+            wire::write_fingerprint(&mut block, range, &Fingerprint { count: 1, hash: [0; 16] })
+        });
         Request::block("XUN-RECONCILE", block)
     };
-    let lookup = |count: usize| Request::block("XUN-MANIFESTS", manifests.iter().step_by(97).take(count).map(|manifest| format!("{}\r\n", manifest.group)).collect::<String>());
+    let lookup = |count: usize| {
+        Request::block(
+            "XUN-MANIFESTS",
+            manifests
+                .iter()
+                .step_by(97)
+                .take(count)
+                .map(|manifest| format!("{}\r\n", manifest.group))
+                .collect::<String>(),
+        )
+    };
     let requests = [
         ("XUN-RECONCILE, 1 range", differing(&mut [Range::ALL].into_iter())),
         ("XUN-RECONCILE, 256 ranges", differing(&mut Range::ALL.split(8))),
@@ -50,8 +69,12 @@ pub fn run() {
     ];
     for (what, request) in requests {
         for clients in [1, 200] {
-            let [theirs, ours] = [node.address(), engine.address()].map(|address| rate(address, &request, clients));
-            println!("{what}, {clients} at once: {ours:.0} a second; the server {theirs:.0}; {:.1} times", ours / theirs);
+            let [theirs, ours] =
+                [node.address(), engine.address()].map(|address| rate(address, &request, clients));
+            println!(
+                "{what}, {clients} at once: {ours:.0} a second; the server {theirs:.0}; {:.1} times",
+                ours / theirs
+            );
         }
     }
 }

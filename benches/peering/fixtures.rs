@@ -20,7 +20,9 @@ pub fn kept(name: &str, make: impl FnOnce(&Path)) -> PathBuf {
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/bench");
     let (path, unfinished) = (directory.join(name), directory.join(format!("{name}.part")));
     // Manifests expire, so an input is made anew after a while.
-    let is_recent = fs::metadata(&path).and_then(|kept| kept.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|age| age.as_secs() < 30 * 86_400));
+    let is_recent = fs::metadata(&path)
+        .and_then(|kept| kept.modified())
+        .is_ok_and(|at| at.elapsed().is_ok_and(|age| age.as_secs() < 30 * 86_400));
     if !is_recent {
         eprintln!("making {name}, once");
         run(Command::new("rm").arg("-rf").args([&path, &unfinished]));
@@ -39,7 +41,9 @@ pub fn run(command: &mut Command) -> String {
 
 /// Runs `server_side.py`.
 pub fn server_side(arguments: &[&str]) -> String {
-    run(program("python").arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peering/server_side.py")).args(arguments))
+    run(program("python")
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peering/server_side.py"))
+        .args(arguments))
 }
 
 /// An engine with an empty embedded store.
@@ -51,9 +55,13 @@ pub fn mirror() -> Engine {
 
 /// Has `engine` make about this many manifests.
 pub fn generate(engine: &Engine, manifests: usize, serial: u32) {
-    let numbers = [manifests.div_ceil(KINDS), MAX_AGE_DAYS.into(), serial as usize].map(|number| number.to_string());
+    let numbers =
+        [manifests.div_ceil(KINDS), MAX_AGE_DAYS.into(), serial as usize].map(|number| number.to_string());
     let [identities, days, serial] = numbers.each_ref().map(String::as_str);
-    engine.spawn(&["generate", "--identities", identities, "--max-age-days", days, "--serial", serial]).wait_long().success();
+    engine
+        .spawn(&["generate", "--identities", identities, "--max-age-days", days, "--serial", serial])
+        .wait_long()
+        .success();
 }
 
 /// A running embedded store with signed manifests of realistic ages.
@@ -66,10 +74,13 @@ pub struct Seed {
 impl Seed {
     pub fn start(manifests: usize) -> Self {
         let manifests = manifests.next_multiple_of(KINDS);
-        let store = kept(&format!("store-{manifests}"), |path| generate(mirror().set_path("data_dir", path), manifests, 1));
+        let store = kept(&format!("store-{manifests}"), |path| {
+            generate(mirror().set_path("data_dir", path), manifests, 1)
+        });
         let mut engine = mirror();
         run(Command::new("cp").arg("-a").arg(store.join("state")).arg(engine.path("data")));
-        engine.listen().peer(Peer::new("instep", engine.address()).set("password", PASSWORD).passive());
+        let client = Peer::new("instep", engine.address()).set("password", PASSWORD).passive();
+        engine.listen().peer(client);
         // So that the strangers' limits are not what is measured.
         engine.set("limits.reader_commands_per_second", 1_000_000_000);
         let daemon = engine.daemon();
@@ -97,14 +108,18 @@ pub fn articles(signed: Vec<bytes::Bytes>) -> Vec<Article> {
 
 /// The item that `server_side.py` makes for this number.
 pub fn item(number: usize) -> Item {
-    let text = |prefix, length| BASE32_NOPAD.encode(&Sha256::digest(format!("{prefix}{number}")))[..length].to_lowercase();
+    let text = |prefix, length| {
+        BASE32_NOPAD.encode(&Sha256::digest(format!("{prefix}{number}")))[..length].to_lowercase()
+    };
     Item::of(&format!("profile@{}", text("g", 16)), format!("<{}@unseenet>", text("m", 32)).parse().unwrap())
 }
 
 /// A stopped real server whose index has the first `items` of [`item`], with no articles behind them.
 pub fn indexed_node(items: usize) -> Node {
     let database = |directory: &Path| directory.join("articles.sqlite");
-    let kept = kept(&format!("index-{items}"), |path| drop(server_side(&["fill", database(path).to_str().unwrap(), &items.to_string()])));
+    let kept = kept(&format!("index-{items}"), |path| {
+        drop(server_side(&["fill", database(path).to_str().unwrap(), &items.to_string()]))
+    });
     let node = Node::new("indexed");
     fs::copy(database(&kept), node.database()).unwrap();
     node
@@ -119,5 +134,7 @@ pub fn peak_megabytes(process: u32) -> f64 {
 
 /// What a directory takes up, in MB.
 pub fn disk_megabytes(path: &Path) -> f64 {
-    run(Command::new("du").arg("-sk").arg(path)).split_whitespace().next().unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+    run(Command::new("du").arg("-sk").arg(path)).split_whitespace().next().unwrap().parse::<f64>().unwrap()
+        * 1024.0
+        / 1e6
 }

@@ -15,13 +15,22 @@ const PULLER_SECONDS: u64 = 20;
 
 pub fn run() {
     let kinds = ["inbox", "profile", "feed"].map(Into::into).into();
-    let recipe = Recipe { seed: 1, kinds, serial: 1, max_age_days: MAX_AGE_DAYS, postage: 12, now: Clock::system().now() };
+    let recipe = Recipe {
+        seed: 1,
+        kinds,
+        serial: 1,
+        max_age_days: MAX_AGE_DAYS,
+        postage: 12,
+        now: Clock::system().now(),
+    };
     let (bob, rate) = compare("manifests", &articles(recipe.manifests(0..IDENTITIES)), |_| {});
     let puller = own_puller(&bob);
     println!("its own puller: {puller:.1} a second; instep is {:.0} times that", rate / puller);
 
     let authors = Author::ripened(0..RIPENED_IDENTITIES);
-    let dependent = authors.iter().flat_map(|author| [author.profile().aged(100).sign(), author.inbox().aged(200).sign()]);
+    let dependent = authors
+        .iter()
+        .flat_map(|author| [author.profile().aged(100).sign(), author.inbox().aged(200).sign()]);
     let ripened: Vec<_> = authors.iter().map(Author::ripe_manifest).chain(dependent).collect();
     compare("manifests that need their ripe@", &ripened, |node| {
         node.require_ripening();
@@ -41,7 +50,10 @@ fn compare(what: &str, manifests: &[Article], adjust: fn(&mut Node)) -> (Node, f
     let rate = manifests.len() as f64 / timed(|| engine.spawn(&["sync"]).wait_long().success()).1;
     home.assert_in_step_with(&bob);
     let share = 100.0 * rate / ceiling;
-    println!("{} {what}: {rate:.0} a second, {share:.0}% of the {ceiling:.0} that the server takes on loopback", manifests.len());
+    println!(
+        "{} {what}: {rate:.0} a second, {share:.0}% of the {ceiling:.0} that the server takes on loopback",
+        manifests.len()
+    );
     (bob, rate)
 }
 

@@ -38,10 +38,15 @@ const BENCHMARKS: [(&str, fn()); 11] = [
 fn main() {
     let names: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     if let Some(unknown) = names.iter().find(|name| BENCHMARKS.iter().all(|(known, _)| known != name)) {
-        eprintln!("there is no benchmark {unknown}; choose from {}", BENCHMARKS.map(|(name, _)| name).join(", "));
+        eprintln!(
+            "there is no benchmark {unknown}; choose from {}",
+            BENCHMARKS.map(|(name, _)| name).join(", ")
+        );
         std::process::exit(2);
     }
-    for (name, run) in BENCHMARKS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|chosen| chosen == name)) {
+    for (name, run) in
+        BENCHMARKS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|chosen| chosen == name))
+    {
         println!("\n## {name}");
         run();
     }

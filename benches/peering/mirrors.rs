@@ -40,13 +40,24 @@ pub fn on_loopback() {
     let (report, seconds) = timed(|| engine.sync());
     assert_eq!(report.peer("seed").accepted, seed.manifests);
     let rate = seed.manifests as f64 / seconds;
-    println!("{} manifests: {rate:.0} a second, {:.2} times the {one_core:.0} verify_strict of one core", seed.manifests, rate / one_core);
+    println!(
+        "{} manifests: {rate:.0} a second, {:.2} times the {one_core:.0} verify_strict of one core",
+        seed.manifests,
+        rate / one_core
+    );
 }
 
 /// With the key decoded each time, as for any article.
 fn verify_strict_rate() -> f64 {
     let message = [7; 400];
-    let signed: Vec<_> = (0..=255).map(|seed| SigningKey::from_bytes(&[seed; 32])).map(|key| (key.verifying_key().to_bytes(), key.sign(&message))).collect();
-    let verify_all = || signed.iter().for_each(|(key, signature)| VerifyingKey::from_bytes(key).unwrap().verify_strict(&message, signature).unwrap());
+    let signed: Vec<_> = (0..=255)
+        .map(|seed| SigningKey::from_bytes(&[seed; 32]))
+        .map(|key| (key.verifying_key().to_bytes(), key.sign(&message)))
+        .collect();
+    let verify_all = || {
+        signed.iter().for_each(|(key, signature)| {
+            VerifyingKey::from_bytes(key).unwrap().verify_strict(&message, signature).unwrap()
+        })
+    };
     signed.len() as f64 / best_of(100, verify_all)
 }

@@ -25,9 +25,17 @@ pub fn run() {
         assert_eq!(found, differences);
 
         let link = Link::shaped(node.address(), SLOW_LINK);
-        let arguments = ["reconcile", node.database().to_str().unwrap(), &link.address().to_string(), &differences.to_string()].map(str::to_owned);
+        let arguments = [
+            "reconcile",
+            node.database().to_str().unwrap(),
+            &link.address().to_string(),
+            &differences.to_string(),
+        ]
+        .map(str::to_owned);
         let theirs = server_side(&arguments.each_ref().map(String::as_str));
-        let [found, rounds, their_seconds] = theirs.split_whitespace().map(|word| word.parse::<f64>().unwrap()).collect::<Vec<_>>()[..] else {
+        let [found, rounds, their_seconds] =
+            theirs.split_whitespace().map(|word| word.parse::<f64>().unwrap()).collect::<Vec<_>>()[..]
+        else {
             panic!("unexpected output {theirs:?}")
         };
         assert_eq!(found as usize, differences);
@@ -44,10 +52,14 @@ pub fn run() {
 /// The peer actor's own driver, timed from after the login like the server's client.
 async fn ask(link: &Link, index: &RwLock<Index>) -> (usize, Cost, f64) {
     let credentials = Credentials { key: None, password: Some(("instep".into(), PASSWORD.into())) };
-    let link = Arc::new(nntp::Link::new(Endpoint { credentials, ..Endpoint::reader(link.address().into(), None, Duration::from_secs(60)) }));
+    let link = Arc::new(nntp::Link::new(Endpoint {
+        credentials,
+        ..Endpoint::reader(link.address().into(), None, Duration::from_secs(60))
+    }));
     assert!(link.greeting().await.unwrap().logged_in);
     let started = std::time::Instant::now();
-    let mut rounds = Rounds::new(&link, index, Exchange::new(&Scope::all(), Settled::default(), Limits::default(), 0));
+    let mut rounds =
+        Rounds::new(&link, index, Exchange::new(&Scope::all(), Settled::default(), Limits::default(), 0));
     let mut found = 0;
     while let Some(findings) = rounds.next().await.unwrap() {
         found += findings.differences.len();

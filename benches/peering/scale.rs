@@ -22,7 +22,10 @@ pub fn beside_a_server() {
             });
             (daemon, longest)
         });
-        println!("{items} items, filling the index: {seconds:.1} s; a reader of home waited at most {:.0} ms", longest_stall * 1e3);
+        println!(
+            "{items} items, filling the index: {seconds:.1} s; a reader of home waited at most {:.0} ms",
+            longest_stall * 1e3
+        );
         restart(&engine, daemon, items);
     }
 }
@@ -33,7 +36,11 @@ pub fn embedded() {
         let mut engine = mirror();
         engine.peer(seed.as_peer("seed"));
         let (daemon, seconds) = timed(|| filled(&engine, 1));
-        println!("{} manifests, first sync: {seconds:.1} s; the peer peaked at {:.0} MB", seed.manifests, peak_megabytes(seed.daemon.id()));
+        println!(
+            "{} manifests, first sync: {seconds:.1} s; the peer peaked at {:.0} MB",
+            seed.manifests,
+            peak_megabytes(seed.daemon.id())
+        );
         let manifests = seed.manifests;
         drop(seed);
         restart(&engine, daemon, manifests);
@@ -44,7 +51,9 @@ pub fn many_peers() {
     let seeds: Vec<_> = (0..50).map(|_| Seed::start(60_000)).collect();
     for peers in [1, 50] {
         let mut engine = mirror();
-        seeds[..peers].iter().enumerate().for_each(|(at, seed)| drop(engine.peer(seed.as_peer(&format!("seed{at}")))));
+        for (at, seed) in seeds[..peers].iter().enumerate() {
+            engine.peer(seed.as_peer(&format!("seed{at}")));
+        }
         let (daemon, seconds) = timed(|| filled(&engine, peers));
         let fetched = daemon.metrics().get("instep_articles_fetched_total", &[]).unwrap();
         println!(
@@ -63,7 +72,10 @@ pub fn renewals() {
         generate(&engine, 200_000, serial);
         disk_megabytes(&engine.path("data"))
     });
-    println!("200001 manifests: {:.0} MB; renewed once, {:.0} MB; twice, {:.0} MB", sizes[0], sizes[1], sizes[2]);
+    println!(
+        "200001 manifests: {:.0} MB; renewed once, {:.0} MB; twice, {:.0} MB",
+        sizes[0], sizes[1], sizes[2]
+    );
 }
 
 /// A daemon that has made its first pass over all its peers.
@@ -71,7 +83,8 @@ fn filled(engine: &Engine, peers: usize) -> Daemon {
     let daemon = engine.daemon();
     wait_for("every peer has been pulled", PATIENCE, || {
         std::thread::sleep(Duration::from_millis(100));
-        let pulled = daemon.metrics().get("instep_pull_last_success_timestamp_seconds", &[]).unwrap_or_default();
+        let pulled =
+            daemon.metrics().get("instep_pull_last_success_timestamp_seconds", &[]).unwrap_or_default();
         // A peer that has not been pulled counts as 0, which takes the mean far into the past.
         (pulled / peers as f64 > instep::runtime::Clock::system().now() as f64 - 3600.0).then_some(())
     });
@@ -81,7 +94,10 @@ fn filled(engine: &Engine, peers: usize) -> Daemon {
 fn restart(engine: &Engine, daemon: Daemon, items: usize) {
     let filling = peak_megabytes(daemon.id());
     daemon.terminate().success();
-    println!("  {filling:.0} MB of memory at the peak, {:.0} MB of disk", disk_megabytes(&engine.path("data")));
+    println!(
+        "  {filling:.0} MB of memory at the peak, {:.0} MB of disk",
+        disk_megabytes(&engine.path("data"))
+    );
     let scan = sled_scan(items / 1000 * 1000);
     for which in ["first", "second"] {
         let (daemon, seconds) = timed(|| {
@@ -91,7 +107,10 @@ fn restart(engine: &Engine, daemon: Daemon, items: usize) {
         });
         assert_eq!(daemon.metrics().get("instep_index_items", &[]), Some(items as f64));
         let peak = peak_megabytes(daemon.id());
-        println!("  {which} restart: ready in {seconds:.2} s, {:.2} of a plain sled scan's {scan:.2} s, at {peak:.0} MB", seconds / scan);
+        println!(
+            "  {which} restart: ready in {seconds:.2} s, {:.2} of a plain sled scan's {scan:.2} s, at {peak:.0} MB",
+            seconds / scan
+        );
         daemon.terminate().success();
     }
 }
@@ -100,7 +119,9 @@ fn restart(engine: &Engine, daemon: Daemon, items: usize) {
 fn sled_scan(items: usize) -> f64 {
     let path = kept(&format!("sled-{items}"), |path| {
         let db = sled::open(path).unwrap();
-        (0..items).map(item).for_each(|item| drop(db.insert(item.key.to_bytes(), item.id.to_string().as_bytes()).unwrap()));
+        (0..items)
+            .map(item)
+            .for_each(|item| drop(db.insert(item.key.to_bytes(), item.id.to_string().as_bytes()).unwrap()));
         db.flush().unwrap();
     });
     let db = sled::open(path).unwrap();
