@@ -38,6 +38,9 @@ pub struct Policy {
     pub new_groups: String,
     /// Whether only key-bound manifests, and removals, are carried. Our own extension.
     pub state_only: bool,
+    /// Halves the iterations of each ripening level this many times. For tests: a real level takes minutes.
+    #[serde(skip)]
+    pub ripe_shift: u8,
 }
 
 impl Default for Policy {
@@ -67,6 +70,7 @@ impl Policy {
             excludes: Wildmat::nothing(),
             new_groups: ACCEPT.to_owned(),
             state_only: false,
+            ripe_shift: 0,
         }
     }
 
@@ -105,7 +109,9 @@ impl Policy {
             self.sites || !article.manifest().or(group).is_some_and(|group| group.is_site),
             Refusal::Site,
         )?;
-        tariff.require_level_and_postage(article.claimed_point()?.and_then(|point| point.level()))
+        tariff.require_level_and_postage(
+            article.claimed_point()?.and_then(|point| point.level(self.ripe_shift)),
+        )
     }
 
     /// The conditions on size, group and kind, which need nothing but the article.

@@ -115,9 +115,10 @@ impl Point {
         Some(Self { iterations, form: form.try_into().ok()? })
     }
 
-    /// `None` below level 0.
-    pub fn level(&self) -> Option<u8> {
-        (0..=TOP_LEVEL).rfind(|&level| self.iterations >= THRESHOLDS[usize::from(level)])
+    /// `None` below level 0. `shift` is [`Policy::ripe_shift`](super::Policy::ripe_shift).
+    pub fn level(&self, shift: u8) -> Option<u8> {
+        let threshold = |level| THRESHOLDS[usize::from(level)].unbounded_shr(shift.into());
+        (0..=TOP_LEVEL).rfind(|&level| self.iterations >= threshold(level))
     }
 }
 
@@ -186,7 +187,7 @@ mod tests {
 
     #[test]
     fn a_level_begins_at_its_threshold() {
-        let level = |iterations| Point { iterations, form: [0; 100] }.level();
+        let level = |iterations| Point { iterations, form: [0; 100] }.level(0);
         let iterations = [(1 << 26) - 1, 1 << 26, (1 << 37) - 1, 1 << 37, u64::MAX];
         assert_eq!(iterations.map(level), [None, Some(0), Some(3), Some(4), Some(4)]);
     }

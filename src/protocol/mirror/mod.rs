@@ -42,7 +42,8 @@ pub fn examine(article: &Article, policy: &Policy, key_bound: &KeyBound) -> Resu
 
     if is_ripe {
         let chain = manifest.chain.as_ref().ok_or(Refusal::Syntax)?;
-        let level = claim.filter(|point| chain.contains(point)).and_then(|point| point.level());
+        let level =
+            claim.filter(|point| chain.contains(point)).and_then(|point| point.level(policy.ripe_shift));
         Tariff::new(article, policy, None).require_postage(level)?;
         verify_chain(article, chain)?;
     }
@@ -66,7 +67,7 @@ pub fn admit(
         require(held.is_none_or(|held| held.author() == article.author()), Refusal::Owner)?;
         return tariff.require_least_postage();
     };
-    require_ripening_and_postage(article, authors_ripe, &tariff)?;
+    require_ripening_and_postage(article, authors_ripe, &tariff, policy)?;
 
     let Some((held, current)) = held.zip(current) else {
         return require(policy.takes_new_group(article.group()), Refusal::NotCarried);
@@ -87,9 +88,10 @@ fn require_ripening_and_postage(
     article: &Article,
     authors_ripe: Option<&Article>,
     tariff: &Tariff<'_>,
+    policy: &Policy,
 ) -> Result<(), Refusal> {
     let claim = article.claimed_point()?;
-    let claimed_level = claim.as_ref().and_then(|point| point.level());
+    let claimed_level = claim.as_ref().and_then(|point| point.level(policy.ripe_shift));
     let ripe = if article.is_ripe_manifest() { Some(article) } else { authors_ripe };
     if claim.is_none() || ripe.is_some_and(|ripe| article.is_ripened_by(ripe)) {
         return tariff.require_level_and_postage(claimed_level);
