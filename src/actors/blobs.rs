@@ -7,12 +7,15 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::TryStreamExt;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use super::feed::READ_AT_ONCE;
 use super::{Failure, Shared};
 use crate::nntp::Link;
-use crate::protocol::{Article, BlobId, GroupId, MINUTE, Timestamp};
+use crate::protocol::{Article, BlobId, GroupId, MINUTE, Timestamp, Wildmat};
+use crate::store::StoreError;
 
 /// Home keeps asking for ten minutes.
 const EXPECTED_FOR: Timestamp = 15 * MINUTE;
@@ -29,6 +32,8 @@ const FETCHES: u8 = 3;
 pub enum BlobAnswer {
     /// Here it is.
     Found(Bytes),
+    /// Here it is, just fetched for home. That happens only a few times for one blob.
+    Fetched(Bytes),
     /// It may yet come.
     Later,
     /// It will not.
@@ -139,8 +144,39 @@ impl Shared {
         } else {
             BlobAnswer::Unknown
         };
-        count(if matches!(answer, BlobAnswer::Found(_)) { "peer" } else { "none" });
+        count(if matches!(answer, BlobAnswer::Found(_) | BlobAnswer::Fetched(_)) { "peer" } else { "none" });
         Ok(answer)
+    }
+
+    /// Expects again the blobs of the articles that arrived shortly before this start. Home is still asking.
+    pub(super) async fn recall_blobs(self: &Arc<Self>) -> Result<(), Failure> {
+        if self.home.terms().await?.largest_blob.is_none() {
+            return Ok(());
+        }
+        let (since, now) = (self.home.date().await? - EXPECTED_FOR, self.clock.now());
+        let mut listed = self.home.news(&Wildmat::everything(), since).await?;
+        while let Some(ids) = listed.try_next().await? {
+            // Home lists old state too. An article that we have no record of may have come while we were down.
+            let keep_recent = move |shared: &Self| {
+                let mut recent = Vec::new();
+                for id in ids {
+                    match shared.arrivals.get(&id)? {
+                        Some(arrival) if now - arrival.at > EXPECTED_FOR => {}
+                        arrival => recent.push((id, arrival.and_then(|arrival| arrival.source))),
+                    }
+                }
+                Ok::<_, StoreError>(recent)
+            };
+            for recent in self.on_disk(keep_recent).await?.chunks(READ_AT_ONCE) {
+                let articles = self.home.parsed(&recent.iter().map(|(id, _)| id).collect::<Vec<_>>()).await?;
+                for (article, (_, source)) in articles.iter().zip(recent) {
+                    if let Some(Ok(article)) = article {
+                        self.blobs.expect(article, source.as_deref(), now);
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 
     async fn search(&self, id: &BlobId) -> Result<BlobAnswer, Failure> {
@@ -176,6 +212,6 @@ impl Shared {
             }
         }
         self.blobs.end_search(id, found.as_ref(), self.clock.now());
-        Ok(found.map_or(BlobAnswer::Later, BlobAnswer::Found))
+        Ok(found.map_or(BlobAnswer::Later, BlobAnswer::Fetched))
     }
 }

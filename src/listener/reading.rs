@@ -1,4 +1,4 @@
-//! Reading articles: `GROUP`, `ARTICLE`, `HEAD`, `BODY`, `STAT`, `HDR` and `NEWNEWS`.
+//! Reading articles: `GROUP`, `ARTICLE`, `HEAD`, `BODY`, `STAT`, `HDR`, `NEWNEWS` and `BLOB`.
 
 use bytes::Bytes;
 use futures::TryStreamExt;
@@ -6,8 +6,9 @@ use futures::TryStreamExt;
 use super::output::Output;
 use super::request::Part;
 use super::session::{End, Session};
+use crate::actors::BlobAnswer;
 use crate::home::GroupState;
-use crate::protocol::{Article, GroupId, MessageId, Timestamp, Wildmat};
+use crate::protocol::{Article, BlobId, GroupId, MessageId, Timestamp, Wildmat};
 
 /// What one `NEWNEWS` counts for against the rate limit: home may have to go through all that it holds.
 const NEWNEWS_COST: usize = 5000;
@@ -104,6 +105,22 @@ impl Session {
             }
         }
         self.out.line(".");
+        Ok(())
+    }
+
+    pub(super) async fn blob(&mut self, id: &BlobId) -> Result<(), End> {
+        let answer = self.shared.blob(id).await?;
+        match &answer {
+            BlobAnswer::Found(blob) | BlobAnswer::Fetched(blob) => {
+                // Home asks as a stranger, and busy strangers must not keep its blobs from it.
+                self.count(blob.len() >> 10, matches!(answer, BlobAnswer::Fetched(_))).await;
+                self.out.line(format_args!("226 {} {id}", blob.len()));
+                self.out.flush().await?;
+                self.out.writer.write(blob).await?;
+            }
+            BlobAnswer::Later => self.out.line("436 try later"),
+            BlobAnswer::Unknown => self.out.line("430 no such blob"),
+        }
         Ok(())
     }
 }

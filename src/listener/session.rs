@@ -13,7 +13,7 @@ use super::login::{Caller, Login};
 use super::output::Output;
 use super::request::{Request, Selector};
 use super::transit::Offer;
-use crate::actors::{BlobAnswer, Failure, Promised, Shared};
+use crate::actors::{Failure, Promised, Shared};
 use crate::nntp::{Connection, NntpError, Reader, format_time};
 use crate::protocol::GroupId;
 
@@ -167,16 +167,7 @@ impl Session {
             Request::NewNews(groups, since) => self.new_news(&groups, since).await?,
             Request::Reconcile => self.reconcile().await?,
             Request::Manifests => self.manifests().await?,
-            Request::Blob(id) => match self.shared.blob(&id).await? {
-                BlobAnswer::Found(blob) => {
-                    self.count(blob.len() >> 10, false).await;
-                    self.out.line(format_args!("226 {} {id}", blob.len()));
-                    self.out.flush().await?;
-                    self.out.writer.write(&blob).await?;
-                }
-                BlobAnswer::Later => self.out.line("436 try later"),
-                BlobAnswer::Unknown => self.out.line("430 no such blob"),
-            },
+            Request::Blob(id) => self.blob(&id).await?,
             Request::Peer(key) => self.challenge(key).await,
             Request::PeerProof(proof) => self.log_in_by_key(&proof).await?,
             Request::User(name) => self.name_user(name),

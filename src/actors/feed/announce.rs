@@ -18,6 +18,21 @@ pub(in crate::actors) enum Origin<'a> {
     Peer { peer: &'a Peer, is_filling: bool },
     /// By another way.
     Home { first_seen: Timestamp },
+    /// By another way, and we learn of them only from home's feed, which has delayed them already.
+    HomesFeed,
+}
+
+impl Origin<'_> {
+    /// The delay counts from the article's arrival, so that no time already spent is waited again.
+    fn draw_due_time(self, article: &Article, now: Timestamp) -> Timestamp {
+        let arrival = match self {
+            Self::Peer { .. } => now,
+            Self::Home { first_seen } => first_seen,
+            // Home does not say when it got the article, and the date is the nearest that we have.
+            Self::HomesFeed => article.date().min(now),
+        };
+        now.max(arrival + rand::rng().random_range(0..=PRIVACY_DELAY))
+    }
 }
 
 /// What one peer is to get.
@@ -35,11 +50,11 @@ impl Shared {
         origin: Origin<'_>,
     ) -> Result<(), Failure> {
         let now = self.clock.now();
-        let (source, first_seen, is_filling) = match origin {
-            Origin::Peer { peer, is_filling } => (Some(peer.config.name.clone()), now, is_filling),
-            Origin::Home { first_seen } => {
+        let (source, is_filling) = match origin {
+            Origin::Peer { peer, is_filling } => (Some(peer.config.name.clone()), is_filling),
+            Origin::Home { .. } | Origin::HomesFeed => {
                 self.metrics.feed_articles.inc_by(articles.len() as u64);
-                (None, first_seen, false)
+                (None, false)
             }
         };
         articles.iter().for_each(|article| self.blobs.expect(article, source.as_deref(), now));
@@ -74,8 +89,7 @@ impl Shared {
                     (_, Some(group)) if group.low_latency => {
                         entries.push(Entry { lane: Lane::Urgent, ..queued(now) })
                     }
-                    _ => entries
-                        .push(queued(now.max(first_seen + rand::rng().random_range(0..=PRIVACY_DELAY)))),
+                    _ => entries.push(queued(origin.draw_due_time(article, now))),
                 }
             }
             Share { peer, entries, gave_way }

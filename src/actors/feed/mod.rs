@@ -31,7 +31,7 @@ const WATCH_QUEUE: usize = 1000;
 /// After that many, a lull this long is the moment to ask what was dropped.
 const LULL: Duration = Duration::from_secs(1);
 /// Articles read from home at a time.
-const READ_AT_ONCE: usize = 128;
+pub(super) const READ_AT_ONCE: usize = 128;
 
 pub(super) struct FeedActor(pub Arc<Shared>);
 
@@ -49,6 +49,15 @@ impl Actor for FeedActor {
             }
         };
         context.spawn(keep_following.into_actor(self));
+
+        let shared = self.0.clone();
+        let recall_blobs = async move {
+            // Following reports it if home is down.
+            while shared.recall_blobs().await.is_err() {
+                sleep(RECONNECT_PAUSE).await;
+            }
+        };
+        context.spawn(recall_blobs.into_actor(self));
     }
 }
 
@@ -127,7 +136,7 @@ impl Shared {
         let heard = self.has_heard_of(articles.iter().map(|article| article.id().clone()).collect()).await?;
         let new: Vec<_> =
             articles.iter().zip(heard).filter(|(_, heard)| !heard).map(|(article, _)| article).collect();
-        self.announce(&new, Origin::Home { first_seen: self.clock.now() }).await?;
+        self.announce(&new, Origin::HomesFeed).await?;
         self.make_durable().await
     }
 
