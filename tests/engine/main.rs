@@ -4,16 +4,27 @@
 mod support;
 
 mod aged_manifests;
+mod answering;
+mod attachments;
 mod checking;
+mod clocked;
 mod command_line;
 mod daemon;
+mod demo;
+mod embedded;
+mod embedded_vectors;
 mod faults;
+mod generating;
 mod harness;
+mod live_feed;
 mod logging_in;
 mod offering;
 mod onion;
 mod pair;
 mod prerequisites;
 mod pulling;
+mod pushing;
 mod reconciling;
 mod schedule;
+mod seeding;
+mod strangers;

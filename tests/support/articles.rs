@@ -126,7 +126,13 @@ impl Author {
         self.sign(&inbox.group, now(), &[("Encrypted", "sealedbox")], "c2VhbGVk")
     }
 
-    fn sign(&self, group: &str, date: DateTime<Utc>, headers: &[(&str, &str)], body: &str) -> Article {
+    pub(super) fn sign(
+        &self,
+        group: &str,
+        date: DateTime<Utc>,
+        headers: &[(&str, &str)],
+        body: &str,
+    ) -> Article {
         let (id, mut text) = self.signer.sign(group, date, headers, body, self.postage_bits);
         if let Some(segment) = &self.segment {
             // This header lies outside the signature.
@@ -166,6 +172,6 @@ impl Manifest<'_> {
     }
 }
 
-fn now() -> DateTime<Utc> {
+pub(super) fn now() -> DateTime<Utc> {
     SystemTime::now().into()
 }

@@ -7,15 +7,18 @@
 
 mod acceptor;
 mod articles;
+mod attachments;
 mod client;
 mod commands;
 mod config;
 mod engine;
 mod link;
+mod listening;
 mod metrics;
 mod node;
 mod port;
 mod process;
+mod removals;
 mod report;
 mod scripted;
 mod signing;
@@ -25,6 +28,7 @@ mod wait;
 mod wire;
 
 pub use articles::{Article, Author, Manifest, in_parallel, profiles};
+pub use attachments::File;
 pub use client::Client;
 pub use commands::Commands;
 pub use config::Peer;
@@ -33,7 +37,7 @@ pub use link::{Link, Shape};
 pub use metrics::Metrics;
 pub use node::{Node, PASSPHRASE};
 pub use port::Port;
-pub use process::Output;
+pub use process::{Output, Process};
 pub use report::{PeerReport, Report};
 pub use scripted::{Answer, ScriptedPeer};
 pub use socks::OnionProxy;

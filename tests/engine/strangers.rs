@@ -1,0 +1,99 @@
+//! Logging in to the listener, and the limits on those who have not.
+
+use instep::protocol::SecretKey;
+
+use crate::support::{Author, Engine, Peer, Request, eventually};
+
+#[test]
+fn only_the_right_key_or_password_makes_a_peer() {
+    let (known, unknown) = (SecretKey::from_seed([1; 32]), SecretKey::from_seed([2; 32]));
+    let mut engine = Engine::embedded();
+    engine.peer(Peer::new("bob", engine.address()).set("key", known.public().to_string()).passive());
+    let _daemon = engine.daemon();
+    let profile = Author::new(1).profile().sign();
+
+    let mut client = engine.stranger();
+    client.command("XUN-PEER-PROOF ed25519:x").expect(482);
+    client.command("AUTHINFO PASS caller").expect(482);
+    client.prove(&unknown).expect(481);
+    let challenge = client.challenge(&known);
+    assert_eq!(challenge.server.to_string(), engine.key());
+    client.command(&format!("XUN-PEER-PROOF {}", challenge.prove(&unknown))).expect(481);
+    client.command(&format!("XUN-PEER-PROOF {}", challenge.prove(&known))).expect(482);
+    client.command(&format!("CHECK {}", profile.id)).expect(480);
+    client.command(&format!("IHAVE {}", profile.id)).expect(480);
+    assert_eq!(client.push(&profile), 480);
+    client.command("AUTHINFO USER caller").expect(381);
+    client.command("AUTHINFO PASS wrong").expect(481);
+    assert!(client.try_send(&Request::line("DATE")).is_err(), "the third failure ends the connection");
+    assert!(!engine.has(&profile));
+
+    let mut client = engine.stranger();
+    client.prove(&known).expect(281);
+    assert_eq!(client.push(&profile), 239);
+}
+
+#[test]
+fn rounds_and_lookups_are_limited_for_strangers_only() {
+    let engine = Engine::embedded();
+    let _daemon = engine.daemon();
+    let round = Request::block("XUN-RECONCILE", format!("{:064} end L 0\r\n", 0));
+    let lookup = Request::block("XUN-MANIFESTS", "profile@aaaaaaaaaaaaaaaa\r\n");
+    let (mut stranger, mut peer) = (engine.stranger(), engine.client());
+    for (request, allowed, code) in [(&lookup, 60, 296), (&round, 64, 295)] {
+        for _ in 0..allowed {
+            stranger.send(request).expect(code);
+            peer.send(request).expect(code);
+        }
+        stranger.send(request).expect(400);
+        peer.send(request).expect(code);
+    }
+    assert!(stranger.try_send(&Request::line("DATE")).is_err());
+}
+
+#[test]
+fn a_request_past_the_size_limit_is_refused_and_the_connection_stays_usable() {
+    let engine = Engine::embedded();
+    let _daemon = engine.daemon();
+    let mut stranger = engine.stranger();
+    let line = format!("{}\r\n", "0".repeat(1022));
+    stranger.send(&Request::block("XUN-RECONCILE", line.repeat(16 * 1024 + 1))).expect(501);
+    stranger.command("DATE").expect(111);
+}
+
+#[test]
+fn peers_get_in_when_strangers_have_taken_every_place_and_the_whole_rate() {
+    let (mut engine, mut other) = (Engine::embedded(), Engine::embedded());
+    engine.set("limits.reader_connections", 2).set("limits.reader_commands_per_second", 1);
+    engine.peer(other.as_peer().passive());
+    other.peer(engine.as_peer());
+    let daemon = engine.daemon();
+
+    let mut seated = [engine.stranger(), engine.stranger()];
+    engine.stranger().command("DATE").expect(400);
+    // More than the lobby holds.
+    let _waiting: Vec<_> = (0..300).map(|_| engine.stranger()).collect();
+    for stranger in &mut seated {
+        stranger.pipeline(&["DATE", "DATE"].map(Request::line));
+    }
+    daemon.wait_for_metric("instep_listener_turned_away_total", &[("reason", "rate")], |count| count > 0.0);
+
+    // At the strangers' rate this would outlast the client's patience.
+    let profile = Author::new(1).profile().sign();
+    engine.load([&profile]);
+    assert!(engine.client().missing(vec![&profile; 10_000]).is_empty());
+    assert_eq!(other.sync_with("instep").peer("instep").accepted, 1);
+}
+
+#[test]
+fn an_idle_stranger_is_sent_away_and_an_idle_peer_is_not() {
+    let mut engine = Engine::embedded();
+    engine.set("limits.reader_idle_seconds", 2);
+    let daemon = engine.daemon();
+    let (mut peer, mut stranger) = (engine.client(), engine.stranger());
+    eventually("one connection is left", || {
+        daemon.metrics().get("instep_listener_connections", &[]) == Some(1.0)
+    });
+    assert!(stranger.try_send(&Request::line("DATE")).is_err());
+    peer.command("DATE").expect(111);
+}
