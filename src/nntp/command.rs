@@ -116,7 +116,13 @@ pub struct Reply {
 impl Reply {
     /// Reads a status line.
     pub async fn read(reader: &mut Reader, command: &'static str) -> Result<Self, NntpError> {
-        let line = reader.line(STATUS_LINE).await?;
+        // `TooLarge` would pass for a verdict on the article that was asked for.
+        let line = reader.line(STATUS_LINE).await.map_err(|error| match error {
+            NntpError::TooLarge(limit) => {
+                NntpError::Malformed(format!("a status line of over {limit} octets"))
+            }
+            other => other,
+        })?;
         let code = match line[..] {
             [a @ b'1'..=b'5', b @ b'0'..=b'9', c @ b'0'..=b'9', ref rest @ ..]
                 if rest.first().is_none_or(|&next| next == b' ') =>

@@ -8,14 +8,14 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::client::Client;
+use super::client::{Client, Outcome};
 use super::{Command, Endpoint, Greeting, NntpError, Reply};
 use crate::reconcile::wire::READER_ROUNDS;
 
-/// A command that ends this many connections in a row is given up.
+/// A command that ends this many connections in a row, the last one its own, is given up.
 const STRIKES: usize = 3;
 /// This many connections may end in a row with no reply at all before the server counts as failing.
-const BARREN_CONNECTIONS: usize = 8 * STRIKES;
+const BARREN_CONNECTIONS: usize = 16;
 /// Readers may send 60 `XUN-MANIFESTS` a minute (UN-RFC 0041 §5). The margin is for delays on the way.
 const READER_LOOKUPS: (usize, Duration) = (60, Duration::from_secs(70));
 
@@ -44,6 +44,8 @@ pub enum Lost {
     Breaks(NntpError),
     /// The deadline passed while its reply was due.
     Stalled,
+    /// The server was failing as a whole, or its replies had slipped, so this says nothing about the command.
+    Outage(NntpError),
 }
 
 /// What became of a batch.
@@ -142,11 +144,15 @@ impl Link {
             if unanswered.is_empty() {
                 break None;
             }
-            let client = match self.connect(rounds).await {
-                Ok((client, _)) => client,
+            let sent = if strikes + 1 == STRIKES {
+                self.send_alone(&unanswered[0]).await
+            } else {
+                self.send(unanswered, rounds).await
+            };
+            let outcome = match sent {
+                Ok(outcome) => outcome,
                 Err(error) => break Some(error),
             };
-            let outcome = client.send(unanswered).await;
             let is_cut_short = outcome.replies.len() < unanswered.len();
             if !outcome.replies.is_empty() {
                 strikes = 0;
@@ -169,7 +175,26 @@ impl Link {
                 None => break None,
             }
         };
+        if failure.is_some() {
+            // With no reply since, nothing shows that these commands were the cause.
+            for outcome in outcomes.iter_mut().rev() {
+                let Err(Lost::Breaks(error)) = outcome else { break };
+                *outcome = Err(Lost::Outage(error.clone()));
+            }
+        }
         Answers { outcomes, failure }
+    }
+
+    async fn send(&self, commands: &[Command], rounds: usize) -> Result<Outcome, NntpError> {
+        Ok(self.connect(rounds).await?.0.send(commands).await)
+    }
+
+    /// A connection that ends may take earlier replies with it, so only one of its own convicts a command.
+    async fn send_alone(&self, command: &Command) -> Result<Outcome, NntpError> {
+        Ok(match self.endpoint.open().await?.0.ask(command.clone()).await {
+            Ok(reply) => Outcome { replies: vec![reply], error: None },
+            Err(error) => Outcome { replies: Vec::new(), error: Some(error) },
+        })
     }
 
     async fn connect(&self, rounds: usize) -> Result<(Client, Arc<Greeting>), NntpError> {
@@ -207,7 +232,7 @@ impl From<Lost> for NntpError {
     fn from(lost: Lost) -> Self {
         match lost {
             Lost::TooLarge(limit) => Self::TooLarge(limit),
-            Lost::Breaks(error) => error,
+            Lost::Breaks(error) | Lost::Outage(error) => error,
             Lost::Stalled => Self::Timeout,
         }
     }

@@ -47,10 +47,24 @@ impl Link {
         reply.listing.take().map(|listing| *listing).ok_or_else(|| reply.unexpected())
     }
 
-    /// `ARTICLE` for each ID.
+    /// `ARTICLE` for each ID. From a reply that names another article on, the batch counts as unanswered.
     pub async fn articles(&self, ids: &[&MessageId]) -> Answers<Reply> {
-        self.each(&ids.iter().map(|id| Command::about("ARTICLE", id).with_article()).collect::<Vec<_>>())
-            .await
+        let commands: Vec<_> = ids.iter().map(|id| Command::about("ARTICLE", id).with_article()).collect();
+        let mut answers = self.each(&commands).await;
+        let names = |reply: &Reply| MessageId::parse(reply.word(1).as_bytes()).filter(|_| reply.code == 220);
+        let slipped = answers.outcomes.iter().zip(ids).position(|(outcome, id)| {
+            outcome.as_ref().ok().and_then(names).is_some_and(|named| named != **id)
+        });
+        if let Some(slipped) = slipped {
+            self.hang_up().await;
+            // The slip may lie anywhere after the last article that came in its place.
+            let is_article =
+                |outcome: &Result<Reply, Lost>| outcome.as_ref().is_ok_and(|reply| reply.code == 220);
+            let sound = answers.outcomes[..slipped].iter().rposition(is_article).map_or(0, |last| last + 1);
+            let error = NntpError::Malformed("another article than the one asked for".into());
+            answers.outcomes[sound..].fill_with(|| Err(Lost::Outage(error.clone())));
+        }
+        answers
     }
 
     /// One header of each article, or None where the server does not tell. `command` is `HDR` and its name.
@@ -141,23 +155,32 @@ impl Link {
             .collect())
     }
 
-    /// `CHECK` for each ID: None where the server wants the article.
+    /// `CHECK` for each ID: None where the server wants the article, or where only sending it can tell.
     pub async fn check(&self, ids: &[&MessageId]) -> Result<Vec<Option<Transfer>>, NntpError> {
-        let commands: Vec<_> = ids.iter().map(|id| Command::about("CHECK", id)).collect();
-        let verdict = |(reply, id): (Reply, &&MessageId)| match reply.code {
-            238 if echoes(&reply, id) => Ok(None),
-            438 if echoes(&reply, id) => Ok(Some(Transfer::Refused)),
-            480 => Err(NntpError::LoginLost),
-            _ => Ok(Some(Transfer::Deferred)),
-        };
-        self.all(&commands).await?.into_iter().zip(ids).map(verdict).collect()
+        let replies = self.ask_about("CHECK", ids).await?;
+        replies
+            .iter()
+            .zip(ids)
+            .map(|(reply, id)| reply.as_ref().map_or(Ok(None), |reply| verdict(reply, id)))
+            .collect()
     }
 
-    /// Whether the server stores each article. Its history can have lapsed for state that it still stores,
-    /// and it then asks for an article that it cannot take.
+    /// Whether the server says that it stores each article. Its history can have lapsed for state that it still
+    /// stores, and it then asks for an article that it cannot take.
     pub async fn stores(&self, ids: &[&MessageId]) -> Result<Vec<bool>, NntpError> {
-        let commands: Vec<_> = ids.iter().map(|id| Command::about("STAT", id)).collect();
-        Ok(self.all(&commands).await?.iter().map(|reply| reply.code == 223).collect())
+        let replies = self.ask_about("STAT", ids).await?;
+        Ok(replies.into_iter().map(|reply| reply.is_some_and(|reply| reply.code == 223)).collect())
+    }
+
+    /// The reply for each ID. One whose question ends the connection gets none, and holds up no other.
+    async fn ask_about(
+        &self,
+        command: &'static str,
+        ids: &[&MessageId],
+    ) -> Result<Vec<Option<Reply>>, NntpError> {
+        let commands: Vec<_> = ids.iter().map(|id| Command::about(command, id)).collect();
+        let Answers { outcomes, failure } = self.each(&commands).await;
+        failure.map_or_else(|| Ok(outcomes.into_iter().map(Result::ok).collect()), Err)
     }
 
     /// Whether the server has seen or stores each article.
@@ -174,33 +197,42 @@ impl Link {
     /// Pipelined `TAKETHIS`.
     pub async fn stream(&self, articles: &[&Article]) -> Answers<Transfer> {
         let command = |article: &&Article| Command::about("TAKETHIS", article.id()).sending(article.raw());
-        let Answers { outcomes, mut failure } =
+        let Answers { outcomes: replies, mut failure } =
             self.each(&articles.iter().map(command).collect::<Vec<_>>()).await;
-        let transfer = |reply: Reply, article: &Article| match reply.code {
-            239 if echoes(&reply, article.id()) => Transfer::Accepted,
-            439 if echoes(&reply, article.id()) => Transfer::Rejected,
-            _ => Transfer::Deferred,
+        let mut outcomes = Vec::with_capacity(replies.len());
+        for (reply, article) in replies.into_iter().zip(articles) {
+            if reply.as_ref().is_ok_and(|reply| reply.code == 480) {
+                failure = Some(NntpError::LoginLost);
+                break;
+            }
+            outcomes.push(reply.map(|reply| match reply.code {
+                239 if echoes(&reply, article.id()) => Transfer::Accepted,
+                439 if echoes(&reply, article.id()) => Transfer::Rejected,
+                _ => Transfer::Deferred,
+            }));
+        }
+        self.explain(articles, Answers { outcomes, failure }).await
+    }
+
+    /// Asks about the transfers whose outcome has several meanings. 439 also stands for a duplicate and for a
+    /// forgotten login, and a closed connection for a duplicate whose history has lapsed.
+    async fn explain(&self, articles: &[&Article], mut answers: Answers<Transfer>) -> Answers<Transfer> {
+        let is_unclear = |&at: &usize| {
+            matches!(answers.outcomes[at], Ok(Transfer::Rejected) | Err(Lost::Breaks(_) | Lost::Outage(_)))
         };
-        let mut outcomes: Vec<_> = outcomes
-            .into_iter()
-            .zip(articles)
-            .map(|(outcome, article)| Ok(transfer(outcome?, article)))
-            .collect();
-        // 439 also stands for a duplicate and for a forgotten login; CHECK tells the three apart.
-        let rejected: Vec<_> =
-            (0..outcomes.len()).filter(|&at| matches!(outcomes[at], Ok(Transfer::Rejected))).collect();
-        match self.check(&rejected.iter().map(|&at| articles[at].id()).collect::<Vec<_>>()).await {
-            Ok(verdicts) => {
-                for (&at, verdict) in rejected.iter().zip(verdicts) {
-                    outcomes[at] = Ok(verdict.unwrap_or(Transfer::Rejected));
+        let unclear: Vec<_> = (0..answers.outcomes.len()).filter(is_unclear).collect();
+        match self.knows(&unclear.iter().map(|&at| articles[at].id()).collect::<Vec<_>>()).await {
+            Ok(known) => {
+                for (&at, _) in unclear.iter().zip(known).filter(|(_, known)| *known) {
+                    answers.outcomes[at] = Ok(Transfer::Refused);
                 }
             }
             Err(error) => {
-                outcomes.truncate(rejected[0]);
-                failure = Some(error);
+                answers.outcomes.truncate(unclear[0]);
+                answers.failure = Some(error);
             }
         }
-        Answers { outcomes, failure }
+        answers
     }
 
     /// `IHAVE`, one article at a time. The link must carry nothing else meanwhile.
@@ -237,6 +269,15 @@ impl Link {
             Ok(480) => Err(NntpError::LoginLost),
             other => Ok(other.map(|_| Transfer::Deferred)),
         }
+    }
+}
+
+fn verdict(reply: &Reply, id: &MessageId) -> Result<Option<Transfer>, NntpError> {
+    match reply.code {
+        238 if echoes(reply, id) => Ok(None),
+        438 if echoes(reply, id) => Ok(Some(Transfer::Refused)),
+        480 => Err(NntpError::LoginLost),
+        _ => Ok(Some(Transfer::Deferred)),
     }
 }
 

@@ -94,7 +94,7 @@ impl From<&Lost> for Reason {
         match lost {
             Lost::TooLarge(_) => Refusal::Size.into(),
             Lost::Breaks(_) => Self::SetAside,
-            Lost::Stalled => Self::Deferred,
+            Lost::Stalled | Lost::Outage(_) => Self::Deferred,
         }
     }
 }
