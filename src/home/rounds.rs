@@ -23,6 +23,12 @@ pub enum RoundsError {
     Exchange(#[from] ExchangeError),
 }
 
+/// Octets of range lines that an exchange may cost with nothing to show, and what each of our items and each
+/// difference adds to that. A server can stay within all other limits and still narrow ranges for ever.
+const FREE_OCTETS: u64 = 64 << 20;
+const OCTETS_PER_ITEM: u64 = 1 << 10;
+const OCTETS_PER_DIFFERENCE: u64 = 32 << 10;
+
 type Answered = Result<(Request, Bytes), NntpError>;
 
 /// A reconciliation under way. It asks further only as fast as its findings are taken.
@@ -31,12 +37,19 @@ pub struct Rounds<'a> {
     index: &'a RwLock<Index>,
     exchange: Arc<Mutex<Exchange>>,
     awaited: FuturesOrdered<BoxFuture<'a, Answered>>,
+    differences: u64,
 }
 
 impl<'a> Rounds<'a> {
     /// Compares `index` with the server's.
     pub fn new(link: &'a Arc<Link>, index: &'a RwLock<Index>, exchange: Exchange) -> Self {
-        Self { link, index, exchange: Arc::new(Mutex::new(exchange)), awaited: FuturesOrdered::new() }
+        Self {
+            link,
+            index,
+            exchange: Arc::new(Mutex::new(exchange)),
+            awaited: FuturesOrdered::new(),
+            differences: 0,
+        }
     }
 
     /// The exchange, between calls of [`Self::next`].
@@ -56,14 +69,24 @@ impl<'a> Rounds<'a> {
                     async move { link.reconcile(&request.block).await.map(|answer| (request, answer)) };
                 self.awaited.push_back(spawned(round).boxed());
             }
-            if findings.is_some() {
-                return Ok(findings);
+            if let Some(findings) = findings {
+                self.differences += (findings.differences.len() + findings.outdated.len()) as u64;
+                return Ok(Some(findings));
+            }
+            if self.is_over_budget() {
+                return Err(ExchangeError::Endless.into());
             }
             answered = match self.awaited.next().await {
                 Some(answered) => Some(answered?),
                 None => return Ok(None),
             };
         }
+    }
+
+    fn is_over_budget(&self) -> bool {
+        let items = self.index.read().len() as u64;
+        self.exchange().cost().octets
+            > FREE_OCTETS + OCTETS_PER_ITEM * items + OCTETS_PER_DIFFERENCE * self.differences
     }
 }
 
