@@ -12,22 +12,41 @@ use crate::runtime::blocking;
 use crate::store::{Store, StoreError};
 
 const RECORD: &str = "home";
+/// Several, since the latest answer may be about old state, which any backup has.
+const VOUCHED_FOR: usize = 8;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Record {
-    /// The last article that we saw home accept. A home that does not know it has gone back in time.
-    witness: Option<MessageId>,
+    /// The last article that we saw home accept.
+    accepted: Option<MessageId>,
+    /// The last articles that we did not fetch because home said that it had them.
+    vouched_for: Vec<MessageId>,
     losses: u64,
 }
 
-/// Notes the articles that home accepts.
+impl Record {
+    /// A home that does not know one of these has gone back in time.
+    fn witnesses(&self) -> Vec<&MessageId> {
+        self.accepted.iter().chain(&self.vouched_for).collect()
+    }
+}
+
+/// Notes articles that home is known to have.
 #[derive(Clone)]
 pub(super) struct Witness(Arc<Mutex<Record>>);
 
 impl Witness {
     pub fn saw(&self, latest: Option<&MessageId>) {
         if latest.is_some() {
-            self.0.lock().witness = latest.cloned();
+            self.0.lock().accepted = latest.cloned();
+        }
+    }
+
+    pub fn vouched_for(&self, id: &MessageId) {
+        let ids = &mut self.0.lock().vouched_for;
+        if !ids.contains(id) {
+            ids.insert(0, id.clone());
+            ids.truncate(VOUCHED_FOR);
         }
     }
 }
@@ -74,14 +93,13 @@ impl Contact {
             link.hang_up().await;
             return Err(HomeError::NotAPeer(self.engine_key));
         }
-        let witness = self.record.0.lock().witness.clone();
-        if let Some(id) = &witness
-            && link.knows(&[id]).await? == [false]
-        {
+        let before = self.record.0.lock().clone();
+        if link.knows(&before.witnesses()).await?.contains(&false) {
             let mut record = self.record.0.lock();
-            if record.witness == witness {
+            // Another caller may have found the same loss meanwhile.
+            if record.losses == before.losses {
                 tracing::warn!("home has lost articles, as after a restore; all peers will be asked again");
-                *record = Record { witness: None, losses: record.losses + 1 };
+                *record = Record { losses: record.losses + 1, ..Record::default() };
             }
         }
         let terms = Arc::new(Terms {

@@ -154,7 +154,11 @@ impl Home for Server {
     }
 
     async fn knows(&self, ids: &[&MessageId]) -> Result<Vec<bool>, HomeError> {
-        self.noting_login(self.reader().await?.knows(ids).await).await
+        let known = self.noting_login(self.reader().await?.knows(ids).await).await?;
+        if let Some(last) = known.iter().rposition(|&known| known) {
+            self.contact.witness().vouched_for(ids[last]);
+        }
+        Ok(known)
     }
 
     async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Option<Bytes>>, HomeError> {
