@@ -14,7 +14,7 @@ const OVERLAP: Timestamp = 15 * MINUTE;
 /// Reaching back this far makes a peer list the state of its ordinary groups too.
 const STATE_AGE: Timestamp = DAY;
 /// Two clocks that move apart by more than this between pulls have jumped.
-const DRIFT: Timestamp = 10 * MINUTE;
+pub(super) const DRIFT: Timestamp = 10 * MINUTE;
 
 /// Why a reconciliation runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

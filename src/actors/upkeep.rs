@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use actix::{Actor, AsyncContext, Context, Supervised, WrapFuture};
 
+use super::schedule::DRIFT;
 use super::{Failure, HELD_BACK, Shared};
-use crate::protocol::{DAY, MINUTE, Timestamp};
-use crate::store::{Entry, StoreError};
+use crate::protocol::{DAY, MINUTE, Refusal, Timestamp};
+use crate::store::{Entry, Reason, StoreError};
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 const TIDY_EVERY: Timestamp = MINUTE;
 const PRUNED: &str = "pruned";
+const CLOCK: &str = "clock";
 /// Longer than home's feed can lag behind while both are running.
 const ARRIVALS_KEPT: Timestamp = 7 * DAY;
 
@@ -51,6 +53,7 @@ impl Supervised for Upkeep {}
 impl Shared {
     async fn look_in(self: &Arc<Self>, tidies: bool) -> Result<(), Failure> {
         self.on_disk(|shared| shared.store.ensure_room()).await?;
+        self.on_disk(Self::follow_clock).await?;
         self.home.terms().await?;
         if tidies {
             self.refresh_index().await?;
@@ -68,13 +71,37 @@ impl Shared {
         Ok(())
     }
 
+    /// If our clock has been set back, makes due what was put off or judged expired by the old time. Blocks.
+    pub(super) fn follow_clock(&self) -> Result<(), StoreError> {
+        let (before, now) = (self.store.get::<Timestamp>(CLOCK)?, self.clock.now());
+        if before.is_some_and(|before| (now - before).abs() < MINUTE) {
+            return Ok(());
+        }
+        if before.is_some_and(|before| before - now > DRIFT) {
+            tracing::warn!("the clock has been set back; all that waits is tried again now");
+            let overdue = |entry: Entry| {
+                let is_open = entry.due.is_some() || entry.reason == Reason::Refused(Refusal::Expired);
+                let due = is_open.then(|| entry.due.unwrap_or(now).min(now));
+                Some(Entry { due, since: entry.since.min(now), ..entry })
+            };
+            for peer in self.peers() {
+                peer.inbound.revise(overdue)?;
+                peer.outbound.revise(overdue)?;
+            }
+        }
+        self.store.put(CLOCK, &now)
+    }
+
     /// Once a day, drops the entries for articles past their retention. Differences stay while they last.
     fn prune(&self, retention: Timestamp) -> Result<(), StoreError> {
         let now = self.clock.now();
-        if self.store.get::<Timestamp>(PRUNED)?.is_some_and(|at| (now - at).abs() < DAY) {
+        let last = self.store.get::<Timestamp>(PRUNED)?;
+        if last.is_some_and(|at| (now - at).abs() < DAY) {
             return Ok(());
         }
-        let matters = |entry: &Entry| entry.difference.is_some() || now - entry.since <= retention + 2 * DAY;
+        // Ages are taken at the time before, so that one wrong reading of the clock drops nothing.
+        let then = last.unwrap_or(now).min(now);
+        let matters = |entry: &Entry| entry.difference.is_some() || then - entry.since <= retention + DAY;
         for peer in self.peers() {
             peer.inbound.revise(|entry| Some(entry).filter(matters))?;
             let backlog = peer.outbound.totals().backlog();
@@ -89,7 +116,7 @@ impl Shared {
                 );
             }
         }
-        self.arrivals.forget_before(now - ARRIVALS_KEPT)?;
+        self.arrivals.forget_before(then - ARRIVALS_KEPT)?;
         self.store.put(PRUNED, &now)
     }
 }

@@ -80,6 +80,8 @@ pub(super) struct Pull {
     pub held_back: AtomicBool,
     /// Articles in a row that the peer listed and then did not have.
     pub missing_in_a_row: AtomicUsize,
+    /// Whether the log has said that the peer lists lines that are no Message-IDs.
+    pub listed_nonsense: AtomicBool,
     /// Manifests that home has taken in this pass.
     pub filled: AtomicUsize,
     preview: Preview,
@@ -113,6 +115,7 @@ impl Pull {
             terms,
             held_back: AtomicBool::new(false),
             missing_in_a_row: AtomicUsize::new(0),
+            listed_nonsense: AtomicBool::new(false),
             filled: AtomicUsize::new(0),
             pace: Pace::default(),
             contended: Mutex::default(),

@@ -1,6 +1,7 @@
 //! One pass over one peer.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures::{StreamExt, TryStreamExt};
 
@@ -8,7 +9,7 @@ use super::download::{Order, Pull, Wanted};
 use super::{Activity, Peer, Work, reconciliation};
 use crate::actors::{Failure, Shared, Trigger};
 use crate::home::Terms;
-use crate::nntp::{Greeting, Link};
+use crate::nntp::{Greeting, Link, NntpError};
 use crate::protocol::{DAY, MINUTE, MessageId, Timestamp};
 use crate::store::{Direction, Entry, Lane, Ledger, StoreError};
 
@@ -66,6 +67,7 @@ impl Pass {
         let Self { shared, peer, .. } = self;
         peer.set_activity(Activity::Connecting);
         shared.on_disk(|shared| shared.store.ensure_room()).await?;
+        shared.on_disk(Shared::follow_clock).await?;
         let terms = shared.home.terms().await?;
         self.follow_terms(&terms).await?;
         let link = Arc::new(Link::new(shared.endpoint(peer)));
@@ -73,19 +75,39 @@ impl Pass {
         let started = shared.clock.now();
         peer.meet(shared, &greeting).await?;
         let pull = Pull::new(shared, peer, link, &greeting, terms);
+        let mut reconciled = Ok(());
         if self.pulls && peer.is_pulled() {
-            if let Some(trigger) = self.reason_to_reconcile(&greeting, started).await? {
-                peer.set_activity(Activity::Reconciling);
-                reconciliation::run(&pull, &greeting, trigger).await?;
-                shared.home.flush().await?;
-                peer.record.lock().schedule.reconciled(shared.clock.now(), &mut rand::rng());
-                self.save().await?;
-                peer.wake_offers();
+            if let Some(trigger) = self.reason_to_reconcile(&greeting, started) {
+                reconciled = self.reconcile(&pull, &greeting, trigger).await;
+            }
+            match reconciled {
+                Ok(()) => {}
+                // A peer whose reconciling is out of order may still have posts.
+                Err(Failure::Exchange(_) | Failure::Link(NntpError::Unexpected { .. })) => {
+                    pull.link.hang_up().await
+                }
+                Err(failure) => return Err(failure),
             }
             peer.set_activity(Activity::Pulling);
             self.pull_news(&pull, greeting.date, started).await?;
         }
-        self.retry(&pull, started).await
+        self.retry(&pull, started).await.and(reconciled)
+    }
+
+    async fn reconcile(
+        &self,
+        pull: &Arc<Pull>,
+        greeting: &Greeting,
+        trigger: Trigger,
+    ) -> Result<(), Failure> {
+        let Self { shared, peer, .. } = self;
+        peer.set_activity(Activity::Reconciling);
+        reconciliation::run(pull, greeting, trigger).await?;
+        shared.home.flush().await?;
+        peer.record.lock().schedule.reconciled(shared.clock.now(), &mut rand::rng());
+        self.save().await?;
+        peer.wake_offers();
+        Ok(())
     }
 
     /// Makes up for what was declined or skipped, if that was decided under other terms.
@@ -103,24 +125,11 @@ impl Pass {
         self.shared.on_disk(adopt).await
     }
 
-    async fn reason_to_reconcile(
-        &self,
-        greeting: &Greeting,
-        now: Timestamp,
-    ) -> Result<Option<Trigger>, StoreError> {
-        if self.peer.record.lock().schedule.has_gone_back(now) {
-            let peer = self.peer.clone();
-            let overdue = move |entry: Entry| {
-                Some(Entry { due: entry.due.map(|due| due.min(now)), since: entry.since.min(now), ..entry })
-            };
-            self.shared
-                .on_disk(move |_| peer.inbound.revise(overdue).and(peer.outbound.revise(overdue)))
-                .await?;
-        }
+    fn reason_to_reconcile(&self, greeting: &Greeting, now: Timestamp) -> Option<Trigger> {
         let schedule = &mut self.peer.record.lock().schedule;
         schedule.pull_only = !greeting.capabilities.reconciles();
         schedule.compare_clocks(greeting.date, now);
-        Ok(schedule.reconciliation_due(now).or(self.trigger).filter(|_| !schedule.pull_only))
+        schedule.reconciliation_due(now).or(self.trigger).filter(|_| !schedule.pull_only)
     }
 
     async fn pull_news(
@@ -189,7 +198,7 @@ fn inbound_terms(shared: &Shared, peer: &Peer, home: &Terms) -> String {
 async fn lacking(pull: Arc<Pull>, listed: Vec<Option<MessageId>>) -> Result<Vec<Wanted>, Failure> {
     let Pull { shared, peer, .. } = &*pull;
     // A line that is no Message-ID cannot be asked for, and must not hold up the rest for ever.
-    if listed.contains(&None) {
+    if listed.contains(&None) && !pull.listed_nonsense.swap(true, Ordering::Relaxed) {
         peer.metrics.errors["protocol"].inc();
         tracing::warn!(
             peer = peer.config.name,

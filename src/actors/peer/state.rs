@@ -72,10 +72,17 @@ pub(in crate::actors) enum Work {
 struct Standing {
     activity: Activity,
     backoff: [Backoff; 2],
-    /// The kind of each work's last failure, while that lasts.
+    /// The [`trouble`] behind each work's last failure, while that lasts.
     trouble: [Option<&'static str>; 2],
     /// What the log last said of our login.
     logged_in: Option<bool>,
+}
+
+/// The trouble of a peer that cannot be reached. Over Tor, each dial may show that in another way.
+const DOWN: &str = "down";
+
+fn trouble(kind: &'static str) -> &'static str {
+    if matches!(kind, "dial" | "closed" | "timeout" | "unavailable") { DOWN } else { kind }
 }
 
 fn record_name(peer: &str) -> String {
@@ -141,7 +148,7 @@ impl Peer {
     pub fn shows_life(&self) {
         let standing = &mut *self.standing.lock();
         for (backoff, trouble) in standing.backoff.iter_mut().zip(standing.trouble) {
-            if matches!(trouble, Some("dial" | "closed" | "timeout" | "unavailable")) {
+            if trouble == Some(DOWN) {
                 backoff.pause(0, 0);
             }
         }
@@ -259,7 +266,11 @@ impl Peer {
         let mut standing = self.standing.lock();
         let Some(failure) = failure else {
             standing.backoff[work as usize] = Backoff::default();
-            let was_unreachable = standing.trouble[work as usize].take() == Some("dial");
+            let was_unreachable = standing.trouble[work as usize].take() == Some(DOWN);
+            // With nothing left to offer, no later run would clear it.
+            if self.outbound.next_due().is_none() {
+                standing.trouble[Work::Offer as usize] = None;
+            }
             if standing.trouble == [None; 2] && self.record.lock().error.take().is_some() {
                 tracing::info!(peer, "the peer is working again");
             }
@@ -279,10 +290,10 @@ impl Peer {
         };
         self.metrics.errors[kind].inc();
         standing.backoff[work as usize].failed(now, &mut rand::rng());
-        if !standing.trouble.contains(&Some(kind)) {
+        if !standing.trouble.contains(&Some(trouble(kind))) {
             tracing::warn!(peer, "the peer is failing: {failure}");
         }
-        standing.trouble[work as usize] = Some(kind);
+        standing.trouble[work as usize] = Some(trouble(kind));
         self.record.lock().error = Some((now, failure.to_string()));
     }
 }
