@@ -7,10 +7,12 @@
 
 mod acceptor;
 mod articles;
+mod chain;
 mod client;
 mod commands;
 mod config;
 mod engine;
+mod in_process;
 mod link;
 mod metrics;
 mod node;
@@ -25,10 +27,12 @@ mod wait;
 mod wire;
 
 pub use articles::{Article, Author, Manifest, in_parallel, profiles};
+pub use chain::Chain;
 pub use client::Client;
 pub use commands::Commands;
 pub use config::Peer;
 pub use engine::{Daemon, Engine};
+pub use in_process::{InProcess, PretendClock};
 pub use link::{Link, Shape};
 pub use metrics::Metrics;
 pub use node::{Node, PASSPHRASE};
