@@ -8,10 +8,12 @@
 mod acceptor;
 mod articles;
 mod attachments;
+mod chain;
 mod client;
 mod commands;
 mod config;
 mod engine;
+mod in_process;
 mod link;
 mod listening;
 mod metrics;
@@ -29,10 +31,12 @@ mod wire;
 
 pub use articles::{Article, Author, Manifest, in_parallel, profiles};
 pub use attachments::File;
+pub use chain::Chain;
 pub use client::Client;
 pub use commands::Commands;
 pub use config::Peer;
 pub use engine::{Daemon, Engine};
+pub use in_process::{InProcess, PretendClock};
 pub use link::{Link, Shape};
 pub use metrics::Metrics;
 pub use node::{Node, PASSPHRASE};
