@@ -146,20 +146,11 @@ impl Daemon {
     async fn keep_open(&self) -> DaemonError {
         let mut is_first = true;
         loop {
-            let engine = match self.open(std::mem::take(&mut is_first)).await {
-                Ok(engine) => Rc::new(engine),
+            let (engine, control) = match self.open(std::mem::take(&mut is_first)).await {
+                Ok((engine, control)) => (Rc::new(engine), control),
                 Err(error) => return error.into(),
             };
             let shared = engine.shared().clone();
-            let control = match control::Server::bind(&shared.config.data_dir).await {
-                Ok(control) => control,
-                Err(cause) => {
-                    return DaemonError::Bind {
-                        address: "the control socket in the data directory".into(),
-                        cause,
-                    };
-                }
-            };
             engine.keep_in_step();
             self.engine.replace(Some(engine.clone()));
             self.shared.send_replace(Some(shared.clone()));
@@ -176,16 +167,13 @@ impl Daemon {
     }
 
     /// Waits out a full disk. When reopening, it waits out everything: the old store may still be closing.
-    async fn open(&self, is_first: bool) -> Result<Engine, HomeError> {
+    async fn open(&self, is_first: bool) -> Result<(Engine, control::Server), HomeError> {
         let mut said = None;
         for tries in 1.. {
-            let config = self.config.borrow().clone();
-            let error =
-                match Engine::open(config, self.keys.clone(), self.clock.clone(), self.metrics.clone()).await
-                {
-                    Ok(engine) => return Ok(engine),
-                    Err(error) => error,
-                };
+            let error = match self.try_open().await {
+                Ok(opened) => return Ok(opened),
+                Err(error) => error,
+            };
             match &error {
                 HomeError::Store(StoreError::InUse(_)) if tries < TRIES_WHILE_IN_USE => {}
                 HomeError::Store(cause)
@@ -201,5 +189,15 @@ impl Daemon {
             tokio::time::sleep(REOPEN_EVERY).await;
         }
         unreachable!("the count has no end")
+    }
+
+    /// The control socket needs room on the disk too, so its failures count as the store's.
+    async fn try_open(&self) -> Result<(Engine, control::Server), HomeError> {
+        let config = self.config.borrow().clone();
+        let engine =
+            Engine::open(config, self.keys.clone(), self.clock.clone(), self.metrics.clone()).await?;
+        let control =
+            control::Server::bind(&engine.shared().config.data_dir).await.map_err(StoreError::from)?;
+        Ok((engine, control))
     }
 }

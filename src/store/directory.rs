@@ -68,7 +68,16 @@ impl Directory {
 /// Makes the files in `directory`, their names and its own name survive a power cut.
 pub(super) fn sync_all_in(directory: &Path) -> io::Result<()> {
     let paths = entries(directory).map(|entry| entry.path()).chain([directory.into(), directory.join("..")]);
-    paths.into_iter().try_for_each(|path| File::open(path)?.sync_all())
+    paths.into_iter().try_for_each(|path| match File::open(path) {
+        // sled deletes the files that it has replaced.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        file => file?.sync_all(),
+    })
+}
+
+/// The same for a directory that is usually empty, and then costs no sync.
+pub(super) fn sync_any_in(directory: &Path) -> io::Result<()> {
+    if entries(directory).next().is_some() { sync_all_in(directory) } else { Ok(()) }
 }
 
 pub(super) fn size_of(directory: &Path) -> u64 {

@@ -10,6 +10,7 @@ mod directory;
 mod error;
 mod index_pages;
 mod ledger;
+mod milestone;
 mod reason;
 mod spool;
 
@@ -30,6 +31,7 @@ pub use spool::{Location, Segment, Spool};
 use tokio_util::sync::CancellationToken;
 
 use self::directory::Directory;
+use self::milestone::Milestone;
 
 /// The layout of everything under `state/`. Raise it with a migration whenever a stored type changes.
 const FORMAT: u32 = 1;
@@ -37,6 +39,7 @@ const FORMAT: u32 = 1;
 const CACHE_OCTETS: u64 = 8 << 20;
 /// sled does not survive a failed write, so writing stops while less than this is free.
 const RESERVE_OCTETS: u64 = 32 << 20;
+const BLOBS: &str = "blobs";
 
 /// A handle to the open store. It closes with the last handle.
 #[derive(Clone)]
@@ -46,6 +49,7 @@ struct Inner {
     db: sled::Db,
     /// sled's `flush` does not reach the disk, so we sync its file ourselves.
     db_file: File,
+    milestone: Mutex<Milestone>,
     broken: CancellationToken,
     fault: Mutex<Option<StoreError>>,
     // Last, so that the lock outlasts the database.
@@ -59,14 +63,17 @@ impl Store {
         directory.ensure_room(RESERVE_OCTETS)?;
         let mut opened = directory.check_mark().and_then(|()| open_database(&directory.state()));
         if let Err(StoreError::Damaged(cause)) = &opened {
+            // A write that fails while sled recovers can look like damage.
+            directory.ensure_room(RESERVE_OCTETS)?;
             let moved_to = directory.move_state_aside()?;
             tracing::error!(%cause, moved_to = %moved_to.display(), "the store is damaged; rebuilding it from home and peers");
             opened = open_database(&directory.state());
         }
-        let (db, db_file) = opened?;
+        let (db, db_file, milestone) = opened?;
         Ok(Self(Arc::new(Inner {
             db,
             db_file,
+            milestone: milestone.into(),
             broken: CancellationToken::new(),
             fault: Mutex::default(),
             directory,
@@ -90,10 +97,15 @@ impl Store {
 
     /// Returns once all earlier writes would survive a power cut.
     pub fn sync(&self) -> Result<(), StoreError> {
-        self.watch(|| {
-            self.0.db.flush()?;
-            Ok(self.0.db_file.sync_data()?)
-        })
+        let Inner { db, db_file, milestone, .. } = &*self.0;
+        let sync = || {
+            db.flush()?;
+            // sled puts a page of more than 128 KiB in a file of its own, and never syncs that.
+            directory::sync_any_in(&self.path(BLOBS))?;
+            Ok(db_file.sync_data()?)
+        };
+        // Counting is a write too, and is not worth the reserve.
+        self.watch(|| if self.ensure_room().is_ok() { milestone.lock().pass(db, sync) } else { sync() })
     }
 
     /// Fails while the disk is too full to write to.
@@ -130,23 +142,42 @@ impl Store {
         self.watch(work)
     }
 
-    /// Runs `work`, and notes a failure: sled refuses everything after one.
+    /// Runs `work`, and notes a failure. Nothing runs after one: sled's state is then unknown, and a sync that
+    /// is repeated reports success for what the failed one has dropped.
     fn watch<T>(&self, work: impl FnOnce() -> Result<T, StoreError>) -> Result<T, StoreError> {
+        if self.0.broken.is_cancelled()
+            && let Some(fault) = self.0.fault.lock().clone()
+        {
+            return Err(fault);
+        }
         work().inspect_err(|error| {
-            if let StoreError::Damaged(cause) = error {
-                self.0.directory.mark_damaged(cause);
-            }
-            self.0.fault.lock().get_or_insert_with(|| error.clone());
+            // Only the first is believed, since others may be its consequences.
+            self.0.fault.lock().get_or_insert_with(|| {
+                if let StoreError::Damaged(cause) = error {
+                    self.0.directory.mark_damaged(cause);
+                }
+                error.clone()
+            });
             self.0.broken.cancel();
         })
     }
 }
 
-fn open_database(path: &Path) -> Result<(sled::Db, File), StoreError> {
-    let config = sled::Config::new().path(path).cache_capacity(CACHE_OCTETS).flush_every_ms(Some(2000));
+fn open_database(path: &Path) -> Result<(sled::Db, File, Milestone), StoreError> {
     // sled reports some kinds of damage by a failed assertion.
-    let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.open()));
-    let db = opened.map_err(|_| StoreError::Damaged("it cannot be read back".into()))??;
+    std::panic::catch_unwind(|| open_and_check(path))
+        .unwrap_or_else(|_| Err(StoreError::Damaged("it cannot be read back".into())))
+}
+
+fn open_and_check(path: &Path) -> Result<(sled::Db, File, Milestone), StoreError> {
+    let config = sled::Config::new().path(path).cache_capacity(CACHE_OCTETS).flush_every_ms(Some(2000));
+    let db = config.open().map_err(|error| match error {
+        // The threads of a database that has just been closed hold its lock a little longer.
+        sled::Error::Io(error) if error.to_string().contains("could not acquire lock") => {
+            StoreError::InUse(path.into())
+        }
+        error => error.into(),
+    })?;
     let db_file = File::open(path.join("db"))?;
     match db.get("format")?.map(|value| decode::<u32>(&value)).transpose()? {
         Some(FORMAT) => {}
@@ -160,7 +191,8 @@ fn open_database(path: &Path) -> Result<(sled::Db, File), StoreError> {
         }
     }
     directory::sync_all_in(path)?;
-    Ok((db, db_file))
+    let milestone = Milestone::check(&db, path)?;
+    Ok((db, db_file, milestone))
 }
 
 fn encode<T: Serialize>(value: &T) -> Vec<u8> {

@@ -6,11 +6,12 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, StoreError};
+use super::{Store, StoreError, encode};
 
 /// Each article is preceded by its length and its CRC-32.
 const HEADER: usize = 8;
@@ -76,16 +77,25 @@ impl Spool {
             .collect())
     }
 
-    /// Opens a segment, which is made if need be. Reading from one that has gone missing shows the damage.
+    /// Opens a segment, which is made if need be. Fails if it has lost its end or gone missing.
     pub fn segment(&self, number: u32) -> Result<Segment, StoreError> {
         let file =
             File::options().read(true).write(true).create(true).truncate(false).open(self.file(number))?;
         File::open(&self.path)?.sync_all()?;
-        Ok(Segment { store: self.store.clone(), number, file })
+        // Appending to such a one would put new articles where the catalog expects the old.
+        let (length, synced) = (file.metadata()?.len(), self.store.get(&length_name(number))?.unwrap_or(0));
+        if length < synced {
+            let cause = format!("segment {number} has {length} of its {synced} octets");
+            return self.store.watch(|| Err(StoreError::Damaged(cause)));
+        }
+        Ok(Segment { store: self.store.clone(), number, file, is_failing: AtomicBool::new(false) })
     }
 
     /// Deletes a segment. Readers that have it open can finish.
     pub fn delete(&self, number: u32) -> Result<(), StoreError> {
+        // First, or after a crash a new segment of this number would seem to have lost its end.
+        self.store.watch(|| Ok(self.store.0.db.remove(length_name(number))?))?;
+        self.store.sync()?;
         Ok(fs::remove_file(self.file(number))?)
     }
 
@@ -94,11 +104,18 @@ impl Spool {
     }
 }
 
+/// The name under which the store keeps a segment's length at its last sync.
+fn length_name(number: u32) -> String {
+    format!("segment/{number}")
+}
+
 /// One file of articles.
 pub struct Segment {
     store: Store,
     number: u32,
     file: File,
+    /// Whether the last write failed.
+    is_failing: AtomicBool,
 }
 
 impl Segment {
@@ -125,9 +142,21 @@ impl Segment {
             octets.extend(crc32fast::hash(article).to_be_bytes());
             octets.extend_from_slice(article);
         }
-        // What a failed write leaves behind is never named by the catalog.
-        self.file.write_all_at(&octets, start)?;
+        self.write(&octets, start)?;
         Ok(locations)
+    }
+
+    /// A failure here harms nothing that is stored, so the store stays open for reading.
+    fn write(&self, octets: &[u8], start: u64) -> Result<(), StoreError> {
+        let written = self.file.write_all_at(octets, start).map_err(StoreError::from);
+        let was_failing = self.is_failing.swap(written.is_err(), Ordering::Relaxed);
+        written.inspect_err(|error| {
+            // This only gives back space: the catalog never names what a failed write leaves behind.
+            let _ = self.file.set_len(start);
+            if !was_failing {
+                tracing::error!("cannot store articles: {error}");
+            }
+        })
     }
 
     /// Reads an article back.
@@ -148,6 +177,10 @@ impl Segment {
 
     /// Returns once what was appended would survive a power cut.
     pub fn sync(&self) -> Result<(), StoreError> {
-        self.store.watch(|| Ok(self.file.sync_data()?))
+        self.store.watch(|| {
+            let length = self.file.metadata()?.len();
+            self.file.sync_data()?;
+            Ok(self.store.0.db.insert(length_name(self.number), encode(&length)).map(drop)?)
+        })
     }
 }
