@@ -52,6 +52,11 @@ impl Disk {
     /// Ends the daemon, and leaves the disk with only what had reached the device by then.
     pub fn cut_power(&self, daemon: Daemon) {
         freeze(daemon.id());
+        self.cut_power_under(daemon);
+    }
+
+    /// The same for a user of the disk that is at rest, and ends when dropped.
+    pub fn cut_power_under<T>(&self, user: T) {
         let copy = self.images.path().join("copy");
         let modified =
             || fs::metadata(self.image()).and_then(|image| image.modified()).expect("stat the image");
@@ -61,7 +66,7 @@ impl Disk {
             run(Command::new("cp").arg("--sparse=always").arg(self.image()).arg(&copy));
             modified() == before
         });
-        daemon.kill();
+        drop(user);
         // A process that another test is just starting may hold one of our files for a moment.
         eventually("the disk is unmounted", || {
             as_root("umount").arg(&self.mount_point).output().is_ok_and(|output| output.status.success())

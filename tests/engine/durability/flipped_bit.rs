@@ -7,10 +7,10 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use instep::store::{Store, StoreError};
+use instep::store::StoreError;
 use tempfile::TempDir;
 
-use crate::support::eventually;
+use super::open_store;
 
 const TRIES: usize = 40;
 const VALUES: u16 = 600;
@@ -19,19 +19,10 @@ fn value(number: u16) -> Vec<u8> {
     number.to_be_bytes().repeat(1000)
 }
 
-fn open(data_dir: &Path) -> Store {
-    let mut opened = None;
-    // A process that another test is just starting may hold the lock for a moment.
-    eventually("the store is free", || {
-        !matches!(opened.insert(Store::open(data_dir)), Err(StoreError::InUse(_)))
-    });
-    opened.unwrap().unwrap()
-}
-
 /// Over two openings, so that half is in sled's snapshot and half only in its log.
 fn fill(data_dir: &Path) {
     for numbers in [0..VALUES / 2, VALUES / 2..VALUES] {
-        let store = open(data_dir);
+        let store = open_store(data_dir);
         numbers.for_each(|number| store.put(&number.to_string(), &value(number)).unwrap());
         store.sync().unwrap();
     }
@@ -49,7 +40,7 @@ fn outcome_of_a_flip() -> &'static str {
     let db = directory.path().join("state/db");
     flip_a_bit(&db, rand::random_range(0..fs::metadata(&db).unwrap().len()));
 
-    let store = open(directory.path());
+    let store = open_store(directory.path());
     if store.damaged_copies() > 0 {
         return "noticed at opening";
     }

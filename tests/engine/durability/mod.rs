@@ -8,13 +8,25 @@ mod power_cut;
 mod second_instance;
 
 use std::ops::Range;
+use std::path::Path;
 
-use crate::support::{Article, Author, Client, Daemon, Engine, Peer, Pusher, in_parallel};
+use instep::store::{Store, StoreError};
+
+use crate::support::{Article, Author, Client, Daemon, Engine, Peer, Pusher, eventually, in_parallel};
 
 fn embedded() -> Engine {
     let mut engine = Engine::new();
     engine.set("policy.min_pow", 6).set("policy.min_ripe", "-").set("policy.sites", "accept");
     engine
+}
+
+fn open_store(data_dir: &Path) -> Store {
+    let mut opened = None;
+    // A process that another test is just starting may hold the lock for a moment.
+    eventually("the store is free", || {
+        !matches!(opened.insert(Store::open(data_dir)), Err(StoreError::InUse(_)))
+    });
+    opened.unwrap().unwrap()
 }
 
 fn start(engine: &Engine) -> Daemon {

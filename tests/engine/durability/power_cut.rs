@@ -1,6 +1,8 @@
 //! The power fails, and all that had not reached the device is gone.
 
-use super::{assert_undamaged, embedded, manifests, start};
+use tempfile::TempDir;
+
+use super::{assert_undamaged, embedded, manifests, open_store, start};
 use crate::pair::Pair;
 use crate::support::{Author, Disk, Pusher, eventually};
 
@@ -24,6 +26,33 @@ fn an_embedded_store_opens_with_all_that_it_acknowledged() {
 
     assert!(pusher.acknowledged.iter().any(|article| article.bytes.len() > 64_000));
     assert_eq!(engine.run(&["key"]).success().stdout, key);
+}
+
+/// Far more writing than the daemon gets to in a test, so that sled reuses the space in its file. Pages of the
+/// large values go to files of their own.
+#[test]
+fn a_busy_database_keeps_all_that_was_synced() {
+    let directory = TempDir::new().unwrap();
+    let disk = Disk::at(directory.path().into());
+    let value = |number: u32, round: u32| (round, "x".repeat(if number < 32 { 65_536 } else { 3000 }));
+
+    let mut store = open_store(directory.path());
+    for round in 0..CUTS {
+        let write = |count, round| {
+            (0..count).for_each(|number| store.put(&format!("{number:03}"), &value(number, round)).unwrap());
+        };
+        write(300, 2 * round);
+        store.sync().unwrap();
+        write(rand::random_range(0..300), 2 * round + 1);
+        disk.cut_power_under(store);
+
+        store = open_store(directory.path());
+        assert_eq!(store.damaged_copies(), 0, "damaged by cut {round}");
+        for number in 0..300 {
+            let (written, _) = store.get::<(u32, String)>(&format!("{number:03}")).unwrap().expect("a value");
+            assert!(written >= 2 * round, "cut {round} has taken value {number} back");
+        }
+    }
 }
 
 #[test]
