@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::home::Outcome;
 use crate::nntp::{NntpError, Traffic};
+use crate::reconcile::completeness::Completeness;
 use crate::store::{Direction, Reason};
 
 /// The actors, as `instep_actor_restarts_total` names them.
@@ -86,8 +87,9 @@ pub struct Metrics {
     reconciliations: IntCounterVec,
     reconcile_duration: HistogramVec,
     counters: [IntCounterVec; 6],
-    gauges: [IntGaugeVec; 9],
+    gauges: [IntGaugeVec; 10],
     declined: IntGaugeVec,
+    completeness: IntGaugeVec,
 }
 
 const PEER_COUNTERS: [(&str, &str); 6] = [
@@ -102,7 +104,7 @@ const PEER_COUNTERS: [(&str, &str); 6] = [
     ("reconcile_bytes_total", "Range lines sent and received."),
 ];
 
-const PEER_GAUGES: [(&str, &str); 9] = [
+const PEER_GAUGES: [(&str, &str); 10] = [
     ("peer_failing", "1 while the last attempt to pull from or offer to the peer has failed."),
     ("peer_logged_in", "1 if the peer took us for a peer at the last contact."),
     ("peer_login_refused", "1 if we have a key or password for the peer and it did not accept them."),
@@ -115,6 +117,7 @@ const PEER_GAUGES: [(&str, &str); 9] = [
     ("backlog_articles", "Offers that wait for the peer."),
     ("backlog_age_seconds", "How long the offer at the head of the backlog has waited."),
     ("lacking_items", "Items of the peer that home lacked in two reconciliations at least 6 hours apart."),
+    ("lacking_by_policy_items", "Those of them that home's policy or `accept` refuses."),
 ];
 
 struct Declare(Registry);
@@ -235,6 +238,11 @@ impl Default for Metrics {
                 "Articles remembered as declined.",
                 &["peer", "direction"],
             ),
+            completeness: new.gauges(
+                "completeness",
+                "1 for the verdict on home against the peer, and 0 for the others.",
+                &["peer", "verdict"],
+            ),
             registry: new.0,
         }
     }
@@ -278,6 +286,7 @@ impl Metrics {
             backlog,
             backlog_age,
             lacking,
+            lacking_by_policy,
         ] = self.gauges.each_ref().map(|all| all.with_label_values(&[name]));
         let [received, sent] = DIRECTIONS.map(|way| self.octets.with_label_values(&[name, way.label()]));
         let reasons: Vec<_> =
@@ -305,6 +314,9 @@ impl Metrics {
             backlog,
             backlog_age,
             lacking,
+            lacking_by_policy,
+            completeness: Completeness::ALL
+                .map(|(_, verdict)| self.completeness.with_label_values(&[name, verdict])),
         }
     }
 }
@@ -336,6 +348,8 @@ pub struct PeerMetrics {
     pub backlog: IntGauge,
     pub backlog_age: IntGauge,
     pub lacking: IntGauge,
+    pub lacking_by_policy: IntGauge,
+    pub completeness: [IntGauge; 6],
 }
 
 /// A peer's counters at one moment, for reports.

@@ -64,6 +64,7 @@ impl Engine {
                 blobs: Default::default(),
                 peers: Default::default(),
                 home_error: Default::default(),
+                feed: Default::default(),
                 refreshed: Default::default(),
             }))
         });
@@ -130,7 +131,9 @@ impl Engine {
     /// One whole pass over all peers, or over the one named: reconciliation, pull and offers.
     pub async fn sync(&self, only: Option<&str>) -> SyncReport {
         let mut teams = self.teams.borrow().clone();
-        teams.retain(|team| only.is_none_or(|name| team.peer.config.name == name));
+        // A peer that only calls us need not be reachable.
+        let is_dialled = |peer: &Peer| peer.is_pulled() || !peer.config.groups.is_nothing();
+        teams.retain(|team| only.map_or_else(|| is_dialled(&team.peer), |name| team.peer.config.name == name));
         let before: Vec<_> = teams.iter().map(|team| team.peer.metrics.tally()).collect();
         let mut results = vec![Ok(()); teams.len()];
         let at_home = async {

@@ -10,6 +10,7 @@
 
 mod blobs;
 mod claims;
+mod completeness;
 mod engine;
 mod error;
 mod feed;
@@ -23,12 +24,15 @@ mod scheduler;
 mod shared;
 mod supervisor;
 mod upkeep;
+mod why;
 
 pub use blobs::BlobAnswer;
+pub use completeness::Judgement;
 pub use engine::Engine;
 pub use error::Failure;
 pub use fetch::Promised;
 pub use peer::Peer;
 pub use report::{HELD_BACK, PeerReport, PeerStatus, Status, SyncReport};
 pub use schedule::{Backoff, Schedule, Trigger};
-pub use shared::Shared;
+pub use shared::{FeedEvidence, Shared};
+pub use why::{Explanation, Standing, Topic};

@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering;
 use serde::{Deserialize, Serialize};
 
 use super::peer::{Activity, Work};
-use super::{Failure, Peer, Shared, Trigger};
+use super::{Failure, Judgement, Peer, Shared, Trigger};
 use crate::metrics::Tally;
 use crate::protocol::Timestamp;
+use crate::reconcile::completeness::Completeness;
 use crate::store::{Ledger, Reason, StoreError};
 
 /// Said whenever filling is held back.
@@ -109,6 +110,8 @@ pub struct PeerStatus {
     pub backlog: u64,
     /// How long the first of them has waited.
     pub backlog_age: Timestamp,
+    /// Whether home is complete against it.
+    pub completeness: Judgement,
     /// The failure that the peer has not got over.
     pub last_error: Option<String>,
     /// When that last happened.
@@ -125,7 +128,7 @@ fn declined(ledger: &Ledger) -> BTreeMap<String, u64> {
 }
 
 impl PeerStatus {
-    fn of(peer: &Peer, now: Timestamp) -> Result<Self, StoreError> {
+    fn of(peer: &Peer, completeness: Judgement, now: Timestamp) -> Result<Self, StoreError> {
         let record = peer.record.lock().clone();
         let next = record.schedule.next_reconciliation(now).filter(|_| peer.is_pulled());
         let retry = peer.waits_until(Work::Pull, now);
@@ -159,6 +162,7 @@ impl PeerStatus {
             declined_by_peer: declined(&peer.outbound),
             backlog: peer.outbound.totals().backlog(),
             backlog_age: waiting_since.map_or(0, |since| (now - since).max(0)),
+            completeness,
             last_error_at: record.error.as_ref().map(|(at, _)| *at),
             last_error: record.error.map(|(_, message)| message),
             tally: peer.metrics.tally(),
@@ -186,7 +190,11 @@ impl Shared {
             fingerprint: all.to_string(),
             home_error: self.home_error.lock().clone(),
             held_back: self.is_held_back(),
-            peers: peers.iter().map(|peer| PeerStatus::of(peer, now)).collect::<Result<_, _>>()?,
+            peers: peers
+                .iter()
+                .zip(self.judgements(peers)?)
+                .map(|(peer, judgement)| PeerStatus::of(peer, judgement, now))
+                .collect::<Result<_, _>>()?,
         })
     }
 
@@ -211,6 +219,12 @@ impl Shared {
                 series.pulled_at.set(status.last_pull.unwrap_or_default());
                 series.backlog.set(status.backlog.cast_signed());
                 series.backlog_age.set(status.backlog_age);
+                let shortfall = status.completeness.shortfall.unwrap_or_default();
+                series.lacking.set(shortfall.items.cast_signed());
+                series.lacking_by_policy.set(shortfall.items_by_policy.cast_signed());
+                for (gauge, (verdict, _)) in series.completeness.iter().zip(Completeness::ALL) {
+                    gauge.set((verdict == status.completeness.verdict).into());
+                }
                 for (gauge, declined) in
                     series.declined.iter().zip([&status.declined, &status.declined_by_peer])
                 {

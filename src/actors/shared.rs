@@ -12,6 +12,7 @@ use crate::config::{Config, Keys};
 use crate::home::{Home, HomeError};
 use crate::metrics::Metrics;
 use crate::nntp::{Credentials, Endpoint, Trusted};
+use crate::protocol::{MINUTE, Timestamp};
 use crate::reconcile::Index;
 use crate::runtime::{Clock, blocking};
 use crate::store::{Arrivals, Store, StoreError};
@@ -36,11 +37,35 @@ pub struct Shared {
     pub(super) peers: RwLock<Vec<Arc<Peer>>>,
     /// Why home failed when last asked.
     pub(super) home_error: Mutex<Option<String>>,
+    pub(super) feed: Mutex<FeedEvidence>,
     /// When the last check of the index against home began.
     pub(super) refreshed: Mutex<Option<Instant>>,
 }
 
+/// What has been seen of home's own feed to the listener.
+#[derive(Clone, Copy, Default)]
+pub struct FeedEvidence {
+    /// When it last offered anything.
+    pub last_offer: Option<Timestamp>,
+    /// When home accepted the first article that it has yet to offer.
+    pub owed_since: Option<Timestamp>,
+}
+
+impl FeedEvidence {
+    /// Notes that home has accepted an article that its feed should bring, unless that has just been here.
+    pub(super) fn expect(&mut self, now: Timestamp) {
+        if self.last_offer.is_none_or(|at| now - at > MINUTE) {
+            self.owed_since.get_or_insert(now);
+        }
+    }
+}
+
 impl Shared {
+    /// What has been seen of home's own feed.
+    pub fn feed_evidence(&self) -> FeedEvidence {
+        *self.feed.lock()
+    }
+
     /// The configured peers.
     pub fn peers(&self) -> Vec<Arc<Peer>> {
         self.peers.read().clone()

@@ -1,12 +1,13 @@
 //! A command's way to the engine: the running daemon if there is one, or else an engine of its own.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
 use crate::actors::Engine;
 use crate::config::{Config, Keys, engine_key};
-use crate::daemon::control::{Client, Request};
+use crate::daemon::control::{Client, Request, Server};
 use crate::runtime::Clock;
 
 pub(super) enum Access {
@@ -34,6 +35,21 @@ impl Access {
         }
         let keys = keys(&config)?;
         Ok(Self::Own(Engine::open(config, keys, Clock::system(), Arc::default()).await?))
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        matches!(self, Self::Daemon(_))
+    }
+
+    /// Lets `status` and `why` look in on an engine of our own, which has the store locked.
+    pub async fn answer_others(&self) -> std::io::Result<Infallible> {
+        match self {
+            Self::Daemon(_) => std::future::pending().await,
+            Self::Own(engine) => Ok(Server::bind(&engine.shared().config.data_dir)
+                .await?
+                .serve(engine, Request::only_looks)
+                .await),
+        }
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, request: Request) -> anyhow::Result<T> {

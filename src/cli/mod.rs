@@ -1,13 +1,20 @@
 //! The commands, one to a file.
 
 mod access;
+mod check_config;
 mod demo;
+mod diff;
+mod doctor;
 mod generate;
+mod init;
 mod key;
 mod logging;
+mod manual;
 mod progress;
 mod run;
+mod status;
 mod sync;
+mod why;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -17,6 +24,7 @@ use clap::{Args, Parser, Subcommand};
 use crate::config::{Config, ConfigError, SecretError};
 use crate::daemon::DaemonError;
 use crate::home::HomeError;
+use crate::protocol::{HOUR, MINUTE, Timestamp};
 
 /// Keeps a news server in step with its peers.
 #[derive(Parser)]
@@ -31,16 +39,32 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the daemon
+    /// Write a configuration, from a node's node.toml if there is one
+    Init(init::Options),
+    /// Check the configuration, offline
+    CheckConfig(Report),
+    /// Try everything out: home, the proxy and each peer
+    Doctor(Report),
+    /// Run the daemon. SIGHUP reloads the peers; SIGTERM stops it
     Run(ConfigFile),
     /// Make one whole pass now: reconcile, pull and offer
     Sync(sync::Options),
+    /// Show where things stand with each peer
+    Status(Report),
+    /// Tell what became of an article or a group's manifest
+    Why(why::Options),
+    /// Compare the key-bound state of two servers
+    Diff(diff::Options),
     /// Print the engine's public key, making it if need be
     Key(ConfigFile),
     /// Watch three engines on loopback converge
     Demo(demo::Options),
     /// Make signed test articles and hand them to a server or an embedded store
     Generate(generate::Options),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a directory
+    Man { directory: PathBuf },
 }
 
 #[derive(Args)]
@@ -48,6 +72,15 @@ struct ConfigFile {
     /// The configuration file
     #[arg(long, short, value_name = "FILE", default_value = "instep.toml", env = "INSTEP_CONFIG")]
     config: PathBuf,
+}
+
+#[derive(Args)]
+struct Report {
+    #[command(flatten)]
+    file: ConfigFile,
+    /// Report as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 impl ConfigFile {
@@ -67,6 +100,14 @@ pub fn main() -> ExitCode {
     logging::start(cli.log_format, if matches!(cli.command, Command::Run(_)) { "info" } else { "warn" });
     let result = actix_rt::System::new().block_on(async {
         match cli.command {
+            Command::Init(options) => init::run(&options),
+            Command::CheckConfig(options) => check_config::run(&options),
+            Command::Doctor(options) => doctor::run(&options).await,
+            Command::Status(options) => status::run(&options).await,
+            Command::Why(options) => why::run(options).await,
+            Command::Diff(options) => diff::run(options).await,
+            Command::Completions { shell } => manual::completions(shell),
+            Command::Man { directory } => manual::man(&directory),
             Command::Run(file) => run::run(&file).await,
             Command::Sync(options) => sync::run(options).await,
             Command::Key(file) => key::run(&file),
@@ -110,4 +151,18 @@ fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [Stri
 fn by_reason(counts: &std::collections::BTreeMap<String, u64>) -> String {
     let counts: Vec<_> = counts.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
     if counts.is_empty() { "0".into() } else { counts.join(", ") }
+}
+
+/// A length of time, to the minute once it is hours.
+fn span(seconds: Timestamp) -> String {
+    let rounded = seconds - if seconds >= HOUR { seconds % MINUTE } else { 0 };
+    humantime::format_duration(std::time::Duration::from_secs(rounded.unsigned_abs())).to_string()
+}
+
+fn when(time: Timestamp, now: Timestamp) -> String {
+    match time - now {
+        0 => "now".into(),
+        ahead @ 1.. => format!("in {}", span(ahead)),
+        behind => format!("{} ago", span(-behind)),
+    }
 }

@@ -34,6 +34,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
     let report: SyncReport = tokio::select! {
         biased;
         Ok(never) = show_progress(&access, options.peer.as_deref()) => match never {},
+        Ok(never) = access.answer_others() => match never {},
         report = access.ask(Request::Sync(options.peer.clone())) => report?,
         () = stop => {
             access.close().await?;

@@ -1,6 +1,7 @@
 //! The configuration: what `instep.toml` says, checked and with its defaults filled in.
 
 mod file;
+pub mod from_node;
 mod secrets;
 
 use std::net::SocketAddr;
@@ -142,6 +143,20 @@ pub enum ConfigError {
     },
 }
 
+impl ConfigError {
+    /// What is wrong, without where.
+    pub fn cause(&self) -> String {
+        match self {
+            Self::Unreadable { cause, .. } => cause.to_string(),
+            Self::Invalid { cause, .. } => cause.clone(),
+        }
+    }
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|&octet| octet == b'\n').count()
+}
+
 impl Config {
     /// Reads and checks a file.
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
@@ -153,8 +168,7 @@ impl Config {
     /// Checks `text` as the content of the file at `path`, to which relative paths refer.
     pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
         file::parse(text, path.parent().unwrap_or(Path::new(""))).map_err(|file::Mistake { at, cause }| {
-            let line = 1 + text.bytes().take(at).filter(|&octet| octet == b'\n').count();
-            ConfigError::Invalid { path: path.into(), line, cause }
+            ConfigError::Invalid { path: path.into(), line: line_at(text, at), cause }
         })
     }
 

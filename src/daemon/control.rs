@@ -2,6 +2,7 @@
 //!
 //! Each connection carries one request and one reply, a line of JSON each.
 
+use std::convert::Infallible;
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::fd::AsRawFd;
@@ -16,7 +17,9 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
-use crate::actors::Engine;
+use super::doctor;
+use crate::actors::{Engine, Topic};
+use crate::store::StoreError;
 
 const DIRECTORY: &str = "control";
 const SOCKET: &str = "socket";
@@ -29,6 +32,13 @@ pub enum Request {
     Status,
     /// A whole pass over all peers or one. Gives a [`crate::actors::SyncReport`].
     Sync(Option<String>),
+    /// Gives an [`crate::actors::Explanation`].
+    Why(Topic),
+    /// Gives a list of [`doctor::Check`]s.
+    Doctor {
+        /// Whether a daemon is asked.
+        is_running: bool,
+    },
     /// Gives home's [`crate::protocol::Policy`].
     Policy,
     /// Checks articles and hands them to home. Gives their number by outcome.
@@ -36,6 +46,11 @@ pub enum Request {
 }
 
 impl Request {
+    /// Whether it changes nothing.
+    pub fn only_looks(&self) -> bool {
+        matches!(self, Self::Status | Self::Why(_))
+    }
+
     /// Carries the request out.
     pub async fn answer(self, engine: &Engine) -> Result<Value, String> {
         fn reply<T: Serialize, E: ToString>(result: Result<T, E>) -> Result<Value, String> {
@@ -49,6 +64,8 @@ impl Request {
                 Err(format!("the daemon has no peer {name:?}; send it SIGHUP"))
             }
             Self::Sync(only) => reply(Ok::<_, String>(engine.sync(only.as_deref()).await)),
+            Self::Why(topic) => reply(shared.why(topic).await),
+            Self::Doctor { is_running } => reply(Ok::<_, String>(doctor::examine(shared, is_running).await)),
             Self::Policy => reply(shared.home.terms().await.map(|terms| terms.info.policy.clone())),
             Self::Publish(articles) => {
                 reply(shared.publish(articles.into_iter().map(Into::into).collect()).await)
@@ -80,7 +97,8 @@ async fn receive<T: DeserializeOwned>(stream: &mut UnixStream) -> io::Result<T> 
     Ok(serde_json::from_slice(&line)?)
 }
 
-pub(super) struct Server {
+/// The socket, which goes away with this.
+pub struct Server {
     socket: UnixListener,
     path: PathBuf,
 }
@@ -97,10 +115,12 @@ impl Server {
         })
     }
 
-    pub async fn serve(&self, engine: &Engine) {
+    /// Answers the requests that `allows` lets through.
+    pub async fn serve(&self, engine: &Engine, allows: fn(&Request) -> bool) -> Infallible {
         let answer = async |mut stream: UnixStream| {
             let request: Request = receive(&mut stream).await?;
-            send(&mut stream, &request.answer(engine).await).await
+            let in_use = || Err(StoreError::InUse(engine.shared().config.data_dir.clone()).to_string());
+            send(&mut stream, &if allows(&request) { request.answer(engine).await } else { in_use() }).await
         };
         let mut answering = FuturesUnordered::new();
         loop {

@@ -1,6 +1,7 @@
 //! A running engine with its sockets, which reopens its store after a fault.
 
 pub mod control;
+pub mod doctor;
 
 use std::cell::RefCell;
 use std::net::SocketAddr;
@@ -159,7 +160,7 @@ impl Daemon {
                 OptionFuture::from(self.nntp.as_ref().map(|socket| listener::serve(shared.clone(), socket)));
             tokio::select! {
                 fault = shared.store.fault() => tracing::error!("{fault}; opening the store anew"),
-                _ = async { tokio::join!(answering, control.serve(&engine)) } => {}
+                _ = async { tokio::join!(answering, control.serve(&engine, |_| true)) } => {}
             }
             self.engine.take();
             self.shared.send_replace(None);

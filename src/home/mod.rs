@@ -56,6 +56,8 @@ pub struct Terms {
     pub info: NodeInfo,
     /// Grows whenever home turns out to have lost articles, as after a restore from backup.
     pub losses: u64,
+    /// Whether it answers `XUN-RECONCILE`.
+    pub reconciles: bool,
     /// The largest blob that it carries, if it carries any.
     pub largest_blob: Option<usize>,
 }
@@ -120,6 +122,9 @@ pub trait Home: Send + Sync {
 
     /// The current manifests of distinct groups, with their Message-IDs.
     async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, HomeError>;
+
+    /// The ordinary groups.
+    async fn groups(&self) -> Result<Vec<GroupId>, HomeError>;
 
     /// One group's standing.
     async fn group(&self, group: &GroupId) -> Result<GroupState, HomeError>;

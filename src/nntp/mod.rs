@@ -6,6 +6,7 @@ mod command;
 mod connection;
 mod error;
 pub mod framing;
+mod groups;
 mod handshake;
 mod link;
 mod listing;

@@ -120,6 +120,7 @@ pub struct Exchange {
     requests_ahead: usize,
     lacking_ahead: u64,
     items_listed: u64,
+    their_items: u64,
     filling: bool,
     order: StdRng,
     cost: Cost,
@@ -144,6 +145,7 @@ impl Exchange {
             requests_ahead: 0,
             lacking_ahead: 0,
             items_listed: 0,
+            their_items: 0,
             filling: true,
             order: StdRng::seed_from_u64(seed),
             cost: Cost::default(),
@@ -158,6 +160,11 @@ impl Exchange {
     /// What the exchange has cost so far.
     pub fn cost(&self) -> Cost {
         self.cost
+    }
+
+    /// How many items the peer has in the scope, once the first answer is in.
+    pub fn their_items(&self) -> u64 {
+        self.their_items
     }
 
     /// At least this many of the peer's items are lacking in ranges not yet listed.
@@ -263,6 +270,13 @@ impl Exchange {
         asked: &Asked,
         (range, claim): Line,
     ) -> Result<(), ExchangeError> {
+        if asked.round == 1 {
+            self.their_items = self.their_items.saturating_add(match &claim {
+                Claim::List(items) => items.len() as u64,
+                Claim::Fingerprint(theirs) => theirs.count,
+                Claim::Same => asked.stated.map_or(0, |stated| stated.count),
+            });
+        }
         match claim {
             Claim::List(items) => {
                 self.items_listed += items.len() as u64;
@@ -313,7 +327,7 @@ impl Exchange {
 }
 
 /// Walks two ascending lists side by side.
-fn differences<'a>(
+pub(super) fn differences<'a>(
     ours: impl Iterator<Item = &'a Item>,
     theirs: Vec<Item>,
 ) -> impl Iterator<Item = Difference> {

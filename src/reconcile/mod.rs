@@ -13,6 +13,8 @@
 //! ```
 
 mod answer;
+mod compare;
+pub mod completeness;
 mod exchange;
 mod index;
 mod item;
@@ -24,6 +26,7 @@ mod summary;
 pub mod wire;
 
 pub use answer::Answer;
+pub use compare::Comparison;
 pub use exchange::{Cost, Exchange, ExchangeError, Findings, Limits, Request};
 pub use index::Index;
 pub use item::{Difference, Item, Key};

@@ -3,6 +3,7 @@
 use ruint::aliases::{U256, U320};
 
 use super::Key;
+use crate::protocol::NodeInfo;
 
 /// A non-empty range of keys. Both ends are included, so that 256 bits suffice for the last range too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,6 +83,14 @@ impl Scope {
     /// The keys that begin with any of these hex prefixes.
     pub fn with_prefixes(prefixes: &[String]) -> Result<Self, BadPrefix> {
         prefixes.iter().map(|prefix| Range::with_prefix(prefix)).collect()
+    }
+
+    /// What a node says that it carries. Prefixes that cannot be read count as no claim.
+    pub fn of(node: &NodeInfo) -> Self {
+        node.key_bound
+            .as_ref()
+            .and_then(|prefixes| Self::with_prefixes(prefixes).ok())
+            .unwrap_or_else(Self::all)
     }
 
     /// The ranges, ascending.

@@ -16,7 +16,9 @@ pub(super) const PRIVACY_DELAY: Timestamp = 60;
 pub(in crate::actors) enum Origin<'a> {
     /// Through the engine. Manifests of a large fill are left to the other peers' reconciliations.
     Peer { peer: &'a Peer, is_filling: bool },
-    /// By another way.
+    /// By another way, just now.
+    Watched,
+    /// By another way, or from the operator.
     Home { first_seen: Timestamp },
     /// By another way, and we learn of them only from home's feed, which has delayed them already.
     HomesFeed,
@@ -26,7 +28,7 @@ impl Origin<'_> {
     /// The delay counts from the article's arrival, so that no time already spent is waited again.
     fn draw_due_time(self, article: &Article, now: Timestamp) -> Timestamp {
         let arrival = match self {
-            Self::Peer { .. } => now,
+            Self::Peer { .. } | Self::Watched => now,
             Self::Home { first_seen } => first_seen,
             // Home does not say when it got the article, and the date is the nearest that we have.
             Self::HomesFeed => article.date().min(now),
@@ -52,7 +54,7 @@ impl Shared {
         let now = self.clock.now();
         let (source, is_filling) = match origin {
             Origin::Peer { peer, is_filling } => (Some(peer.config.name.clone()), is_filling),
-            Origin::Home { .. } | Origin::HomesFeed => {
+            Origin::Watched | Origin::Home { .. } | Origin::HomesFeed => {
                 self.metrics.feed_articles.inc_by(articles.len() as u64);
                 (None, false)
             }
@@ -60,7 +62,7 @@ impl Shared {
         articles.iter().for_each(|article| self.blobs.expect(article, source.as_deref(), now));
         let mut peers = self.peers();
         peers.retain(|peer| source.as_ref() != Some(&peer.config.name) && !peer.config.groups.is_nothing());
-        let is_recorded = self.home.has_other_sources();
+        let is_recorded = self.home.has_other_sources() || !is_filling;
         if articles.is_empty() || (peers.is_empty() && !is_recorded) {
             return Ok(());
         }
@@ -68,6 +70,10 @@ impl Shared {
         let posts = articles.iter().filter(|article| !peers.is_empty() && article.kind() != Kind::Manifest);
         let manifests =
             self.home.manifests_of(posts.map(|post| post.group().clone()).collect::<Vec<_>>()).await?;
+        let is_shared = |article: &&Article| article.manifest().or_else(|| manifests.get(article.group())?.manifest()).is_some_and(|group| !group.local);
+        if matches!(origin, Origin::Watched) && articles.iter().any(is_shared) {
+            self.feed.lock().expect(now);
+        }
         let share = |peer: Arc<Peer>| {
             let is_full = is_filling || peer.outbound.totals().backlog() >= self.config.limits.backlog.get();
             let (may_give_way, mut gave_way, mut entries) =

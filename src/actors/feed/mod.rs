@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 pub(super) use self::announce::Origin;
 use self::announce::PRIVACY_DELAY;
-use super::{Failure, Shared};
+use super::{Failure, FeedEvidence, Shared};
 use crate::home::HomeError;
 use crate::nntp::NntpError;
 use crate::protocol::{Article, DAY, Kind, MessageId, Timestamp, Wildmat};
@@ -74,8 +74,7 @@ async fn follow(shared: &Arc<Shared>) -> Result<Infallible, Failure> {
         while let Ok(ids) = timeout_at(deadline(heard), events.next()).await {
             let ids = ids.unwrap_or(Err(HomeError::Link(NntpError::Closed)))?;
             heard += ids.len();
-            let now = shared.clock.now();
-            shared.pass_on(shared.unheard(ids).await?, now).await?;
+shared.pass_on(shared.unheard(ids).await?, Origin::Watched).await?;
         }
     }
 }
@@ -111,14 +110,15 @@ impl Shared {
                 ),
             };
             let (young, old) = ids.into_iter().partition(|id| recent.contains(id));
-            self.pass_on(old, now - PRIVACY_DELAY).await?;
-            self.pass_on(young, now).await?;
+            self.pass_on(old, Origin::Home { first_seen: now - PRIVACY_DELAY }).await?;
+            self.pass_on(young, Origin::Home { first_seen: now }).await?;
         }
         Ok(self.on_disk(move |shared| shared.store.put(CURSOR, &home_time)).await?)
     }
 
     /// Whether each of home's articles is queued for the peers already. If any is, that is on disk on return.
     pub async fn has_heard_of(self: &Arc<Self>, ids: Vec<MessageId>) -> Result<Vec<bool>, Failure> {
+        *self.feed.lock() = FeedEvidence { last_offer: Some(self.clock.now()), owed_since: None };
         let look = move |shared: &Self| {
             let heard = ids
                 .iter()
@@ -166,7 +166,7 @@ impl Shared {
         Ok(ids)
     }
 
-    async fn pass_on(self: &Arc<Self>, ids: Vec<MessageId>, first_seen: Timestamp) -> Result<(), Failure> {
+    async fn pass_on(self: &Arc<Self>, ids: Vec<MessageId>, origin: Origin<'_>) -> Result<(), Failure> {
         for ids in ids.chunks(READ_AT_ONCE) {
             let articles = self.home.parsed(&ids.iter().collect::<Vec<_>>()).await?;
             // A removal may be a local group's, which nothing shows any more. Only home's feed can vouch for one.
@@ -176,7 +176,7 @@ impl Shared {
                 .flatten()
                 .filter(|article| article.kind() != Kind::Removal)
                 .collect();
-            self.announce(&articles, Origin::Home { first_seen }).await?;
+            self.announce(&articles, origin).await?;
         }
         Ok(())
     }

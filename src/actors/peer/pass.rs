@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use futures::future::OptionFuture;
 use futures::{StreamExt, TryStreamExt};
 
 use super::download::{Order, Pull, Wanted};
@@ -75,39 +76,41 @@ impl Pass {
         let started = shared.clock.now();
         peer.meet(shared, &greeting).await?;
         let pull = Pull::new(shared, peer, link, &greeting, terms);
-        let mut reconciled = Ok(());
-        if self.pulls && peer.is_pulled() {
-            if let Some(trigger) = self.reason_to_reconcile(&greeting, started) {
-                reconciled = self.reconcile(&pull, &greeting, trigger).await;
-            }
-            match reconciled {
-                Ok(()) => {}
-                // A peer whose reconciling is out of order may still have posts.
-                Err(Failure::Exchange(_) | Failure::Link(NntpError::Unexpected { .. })) => {
-                    pull.link.hang_up().await
-                }
-                Err(failure) => return Err(failure),
-            }
-            peer.set_activity(Activity::Pulling);
-            self.pull_news(&pull, greeting.date, started).await?;
+        if !(self.pulls && peer.is_pulled()) {
+            return self.retry(&pull, started).await;
         }
-        self.retry(&pull, started).await.and(reconciled)
+        let trigger = self.reason_to_reconcile(&greeting, started);
+        let reconciled = OptionFuture::from(trigger.map(|trigger| self.reconcile(&pull, &greeting, trigger))).await.transpose();
+        match reconciled {
+            Ok(_) => {}
+            // A peer whose reconciling is out of order may still have posts.
+            Err(Failure::Exchange(_) | Failure::Link(NntpError::Unexpected { .. })) => pull.link.hang_up().await,
+            Err(failure) => return Err(failure),
+        }
+        peer.set_activity(Activity::Pulling);
+        self.pull_news(&pull, greeting.date, started).await?;
+        self.retry(&pull, started).await?;
+        if let Some(their_items) = reconciled? {
+            shared.gather_evidence(peer, &pull.link, their_items).await?;
+        }
+        Ok(())
     }
 
+    /// Returns how many items the peer has.
     async fn reconcile(
         &self,
         pull: &Arc<Pull>,
         greeting: &Greeting,
         trigger: Trigger,
-    ) -> Result<(), Failure> {
+    ) -> Result<u64, Failure> {
         let Self { shared, peer, .. } = self;
         peer.set_activity(Activity::Reconciling);
-        reconciliation::run(pull, greeting, trigger).await?;
+        let their_items = reconciliation::run(pull, greeting, trigger).await?;
         shared.home.flush().await?;
         peer.record.lock().schedule.reconciled(shared.clock.now(), &mut rand::rng());
         self.save().await?;
         peer.wake_offers();
-        Ok(())
+        Ok(their_items)
     }
 
     /// Makes up for what was declined or skipped, if that was decided under other terms.

@@ -14,7 +14,8 @@ use crate::nntp::Greeting;
 use crate::reconcile::{Exchange, Findings, Limits, Scope, Settled};
 use crate::store::{Entry, StoreError};
 
-pub(super) async fn run(pull: &Arc<Pull>, greeting: &Greeting, trigger: Trigger) -> Result<(), Failure> {
+/// Returns how many items the peer has.
+pub(super) async fn run(pull: &Arc<Pull>, greeting: &Greeting, trigger: Trigger) -> Result<u64, Failure> {
     let Pull { shared, peer, link, .. } = &**pull;
     let started = Instant::now();
     shared.refresh_index().await?;
@@ -23,8 +24,7 @@ pub(super) async fn run(pull: &Arc<Pull>, greeting: &Greeting, trigger: Trigger)
         move |shared| peer.outbound.set_gave_way(false).and_then(|()| settled(shared, &peer))
     });
     // A partial node is compared only where both sides carry state (UN-RFC 0040 §8).
-    let carried = greeting.info.key_bound.as_ref().and_then(|prefixes| Scope::with_prefixes(prefixes).ok());
-    let scope = shared.config.scope.intersect(&carried.unwrap_or_else(Scope::all));
+    let scope = shared.config.scope.intersect(&Scope::of(&greeting.info));
     let exchange = Exchange::new(&scope, settled.await?, Limits::default(), rand::random());
     let mut rounds = Rounds::new(link, shared.home.index(), exchange);
 
@@ -46,7 +46,7 @@ pub(super) async fn run(pull: &Arc<Pull>, greeting: &Greeting, trigger: Trigger)
     peer.metrics.reconciliations[trigger.label()].inc();
     peer.metrics.reconcile_duration.observe(started.elapsed().as_secs_f64());
     tracing::debug!(peer = peer.config.name, trigger = trigger.label(), ?cost, "reconciled");
-    Ok(())
+    Ok(rounds.exchange().their_items())
 }
 
 /// The differences that the ledgers account for. Those that home has moved on from are forgotten.

@@ -49,7 +49,7 @@ impl Embedded {
         };
         Ok(Self {
             shelf: Arc::new(Shelf::load(store, clock.now())?),
-            terms: Arc::new(Terms { info, losses: 0, largest_blob: None }),
+            terms: Arc::new(Terms { info, losses: 0, reconciles: true, largest_blob: None }),
             key_bound: config.key_bound_names.clone(),
             clock: clock.clone(),
         })
@@ -115,6 +115,10 @@ impl Home for Embedded {
     async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, HomeError> {
         let groups = groups.to_vec();
         self.on_shelf(move |shelf, _| groups.iter().map(|group| shelf.manifest(group)).collect()).await
+    }
+
+    async fn groups(&self) -> Result<Vec<GroupId>, HomeError> {
+        Ok(Vec::new())
     }
 
     async fn group(&self, group: &GroupId) -> Result<GroupState, HomeError> {

@@ -105,6 +105,7 @@ impl Contact {
         let terms = Arc::new(Terms {
             info: greeting.info.clone(),
             losses: self.record.0.lock().losses,
+            reconciles: greeting.capabilities.reconciles(),
             largest_blob: greeting.capabilities.value("UNSEENET-BLOB"),
         });
         *self.confirmed.lock() = Some((greeting, terms.clone()));

@@ -129,7 +129,7 @@ impl Home for Server {
     }
 
     async fn refresh(&self) -> Result<(), HomeError> {
-        if !self.reader().await?.greeting().await?.capabilities.reconciles() {
+        if !self.terms().await?.reconciles {
             return Ok(());
         }
         let mut aged = self.changing.lock().await;
@@ -171,6 +171,10 @@ impl Home for Server {
 
     async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, HomeError> {
         Ok(self.reader().await?.manifests(groups).await?)
+    }
+
+    async fn groups(&self) -> Result<Vec<GroupId>, HomeError> {
+        Ok(self.reader().await?.groups().await?)
     }
 
     async fn group(&self, group: &GroupId) -> Result<GroupState, HomeError> {

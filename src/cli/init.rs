@@ -1,0 +1,163 @@
+//! `instep init`
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf, absolute};
+use std::process::ExitCode;
+
+use anyhow::Context;
+
+use super::{ConfigFile, Usage, print};
+use crate::config::from_node::{Conversion, Surroundings};
+use crate::config::{Config, PASSPHRASE_VARIABLE, engine_key};
+use crate::nntp::Address;
+use crate::protocol::VERIFIES_RIPENING;
+
+const NODE_TOML: &str = "node.toml";
+const VAULT: &str = "node_key.vault";
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// The node's configuration. Without one here or in this directory, the set-up is an embedded store
+    #[arg(value_name = "NODE_TOML")]
+    node_toml: Option<PathBuf>,
+    /// The node's --data directory, if it is neither that of NODE_TOML nor node-data in it
+    #[arg(long, value_name = "DIR")]
+    node_data: Option<PathBuf>,
+    /// The node's --listen address
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:1119")]
+    home: Address,
+    /// The engine's data directory, relative to its configuration file
+    #[arg(long, value_name = "DIR", default_value = "instep-data")]
+    data_dir: PathBuf,
+    /// Overwrite the files that an earlier run wrote
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    file: ConfigFile,
+}
+
+pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
+    match options.node_toml.clone().or_else(|| Path::new(NODE_TOML).exists().then(|| NODE_TOML.into())) {
+        Some(node_toml) => beside_a_server(options, &node_toml)?,
+        None => embedded(options)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn beside_a_server(options: &Options, node_toml: &Path) -> anyhow::Result<()> {
+    let (ours, theirs) = (&options.file.config, node_toml.with_file_name("node.instep.toml"));
+    options.keep_clear(&[ours, &theirs])?;
+    let mistake = |cause: String| Usage(format!("{}: {cause}", node_toml.display()));
+    let text = fs::read_to_string(node_toml).map_err(|error| mistake(error.to_string()))?;
+    if [ours, &theirs].iter().any(|path| path.canonicalize().ok() == node_toml.canonicalize().ok()) {
+        return Err(
+            mistake("it would be overwritten; give the node.toml from before the engine".into()).into()
+        );
+    }
+    let key_vault = find_vault(options, node_toml)?;
+    let surroundings =
+        Surroundings { data_dir: &options.data_dir, home: &options.home, key_vault: key_vault.as_deref() };
+    let conversion = Conversion::of(&text, &surroundings).map_err(|error| mistake(error.to_string()))?;
+    let config = Config::parse(&conversion.engine, ours)
+        .map_err(|error| mistake(format!("one of its peers cannot be used: {}", error.cause())))?;
+    let steps = next_steps(&conversion, &theirs, key_vault.as_deref(), ours);
+    write_private(ours, &conversion.engine)?;
+    write_private(&theirs, &conversion.node(&engine_key(&config.data_dir)?.public()))?;
+    print(format_args!(
+        "Wrote {} and {}. {} is unchanged.\n\nNext:",
+        ours.display(),
+        theirs.display(),
+        node_toml.display()
+    ));
+    steps.iter().zip(1..).for_each(|(step, number)| print(format_args!("{number}. {step}")));
+    Ok(())
+}
+
+fn find_vault(options: &Options, node_toml: &Path) -> anyhow::Result<Option<PathBuf>> {
+    let found = match options.node_data.as_ref().map(|directory| directory.join(VAULT)) {
+        Some(vault) if !vault.exists() => {
+            return Err(Usage(format!("there is no {}", vault.display())).into());
+        }
+        Some(vault) => Some(vault),
+        None => [node_toml.with_file_name(VAULT), node_toml.with_file_name("node-data").join(VAULT)]
+            .into_iter()
+            .find(|vault| vault.exists()),
+    };
+    Ok(found.map(absolute).transpose()?)
+}
+
+fn next_steps(
+    conversion: &Conversion,
+    node_toml: &Path,
+    key_vault: Option<&Path>,
+    ours: &Path,
+) -> Vec<String> {
+    let mut steps = Vec::new();
+    if !conversion.left_to_the_server.is_empty() {
+        let remedy = if key_vault.is_some() {
+            "give them a `key` or `password`"
+        } else {
+            "run this again with --force --node-data DIR"
+        };
+        let peers = conversion.left_to_the_server.join(", ");
+        steps.push(format!("The server goes on sending to {peers}, since the engine cannot log in there as the node. To change that, {remedy}."));
+    }
+    if key_vault.is_some() {
+        steps.push(format!("Give the engine the node's passphrase: set {PASSPHRASE_VARIABLE} or `passphrase_file`, or type it when asked."));
+    }
+    if conversion.needs_tor {
+        steps.push(
+            "Start a system Tor (`apt install tor`) for `socks`. The node's own Tor picks a random port."
+                .into(),
+        );
+    }
+    steps.push(format!(
+        "Stop the node. To let it take more than 5,000 old manifests, run this in its data directory, and set \
+         max_aged_manifests = \"unlimited\" in {}:\n     sqlite3 articles.sqlite 'CREATE INDEX groups_manifest_id ON groups(manifest_id)'",
+        ours.display()
+    ));
+    steps.push(format!("Start the node with --config {}", node_toml.display()));
+    steps.push("Start `instep run`, and try everything out with `instep doctor`.".into());
+    steps
+}
+
+fn embedded(options: &Options) -> anyhow::Result<()> {
+    let path = &options.file.config;
+    options.keep_clear(&[path])?;
+    let min_ripe = if VERIFIES_RIPENING {
+        "0"
+    } else {
+        "\"-\"  # 0, which nodes ask for, needs a build with `--features vdf`"
+    };
+    let text = format!(
+        "data_dir = {}\nlisten = \"127.0.0.1:1120\"\nhttp = \"127.0.0.1:9120\"\n# socks = \"127.0.0.1:9050\"  # a system Tor, for onion peers\n\n\
+         [policy]\nmin_pow = 18\nmin_ripe = {min_ripe}\n\n# [[peer]]\n# name = \"example\"\n# address = \"example.onion\"\n# key = \"ed25519:...\"\n",
+        toml_edit::Value::from(options.data_dir.to_string_lossy().as_ref())
+    );
+    let key = engine_key(&Config::parse(&text, path)?.data_dir)?.public();
+    write_private(path, &text)?;
+    print(format_args!(
+        "There is no {NODE_TOML} here, so {} sets up an embedded store. To run beside a node, give the path of its {NODE_TOML}.\n\nNext:\n\
+         1. Add your peers to it, and give their operators this key: {key}\n2. Start `instep run`, and try everything out with `instep doctor`.",
+        path.display()
+    ));
+    Ok(())
+}
+
+impl Options {
+    fn keep_clear(&self, paths: &[&PathBuf]) -> Result<(), Usage> {
+        match paths.iter().find(|path| path.exists() && !self.force) {
+            Some(path) => Err(Usage(format!("{} exists; --force overwrites it", path.display()))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Both files can hold passwords.
+fn write_private(path: &Path, text: &str) -> anyhow::Result<()> {
+    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
+    file.and_then(|mut file| file.write_all(text.as_bytes()))
+        .with_context(|| format!("cannot write {}", path.display()))
+}

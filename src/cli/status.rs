@@ -1,0 +1,86 @@
+//! `instep status`
+
+use std::process::ExitCode;
+
+use super::access::Access;
+use super::{Report, by_reason, print, print_json, span, when};
+use crate::actors::{HELD_BACK, PeerStatus, Status};
+use crate::daemon::control::Request;
+use crate::protocol::Timestamp;
+
+pub(super) async fn run(options: &Report) -> anyhow::Result<ExitCode> {
+    let access = Access::for_home(options.file.load()?).await?;
+    let status: Status = access.ask(Request::Status).await?;
+    if options.json {
+        let mut report = serde_json::to_value(&status)?;
+        report["running"] = access.is_daemon().into();
+        print_json(&report)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    print(if access.is_daemon() {
+        "The engine is running."
+    } else {
+        "The engine is not running; this is where it left off."
+    });
+    print(format_args!(
+        "Home holds {} key-bound manifests, with the fingerprint {}.",
+        status.items, status.fingerprint
+    ));
+    status.home_error.iter().for_each(|error| print(format_args!("Work is waiting: {error}.")));
+    if status.held_back {
+        print(format_args!("Note: {HELD_BACK}."));
+    }
+    for peer in &status.peers {
+        let login = if peer.logged_in == Some(false) {
+            ", as a reader: offers wait until it accepts our login"
+        } else {
+            ""
+        };
+        print(format_args!("\n{}: {}{login}", peer.name, peer.state));
+        lines(peer, status.now)
+            .into_iter()
+            .for_each(|(label, text)| print(format_args!("  {label:14}{text}")));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn lines(peer: &PeerStatus, now: Timestamp) -> Vec<(&'static str, String)> {
+    let timing = |last: Option<_>, next: Option<_>, why: String| {
+        let last = last.map_or_else(|| "never".into(), |at| when(at, now));
+        next.map_or_else(
+            || format!("{last}; none is planned"),
+            |at: Timestamp| format!("{last}; next {}{why}", when(at.max(now), now)),
+        )
+    };
+    let trigger =
+        peer.trigger.map(|trigger| format!(" ({})", trigger.label().replace('_', " "))).unwrap_or_default();
+    let age =
+        if peer.backlog > 0 { format!(", the first for {}", span(peer.backlog_age)) } else { String::new() };
+    let shortfall = peer.completeness.shortfall.filter(|short| short.items + short.groups > 0).map(|short| {
+        format!(
+            "; home lacks {} of its {} items ({} by policy, {} allowed) and {} groups ({} by policy)",
+            short.items,
+            short.their_items,
+            short.items_by_policy,
+            short.allowance(),
+            short.groups,
+            short.groups_by_policy
+        )
+    });
+    let mut lines = vec![
+        ("reconciled", timing(peer.last_reconciliation, peer.next_reconciliation, trigger)),
+        ("pulled", timing(peer.last_pull, peer.next_pull, String::new())),
+        ("missing", peer.missing.to_string()),
+        ("home declined", by_reason(&peer.declined)),
+        ("peer declined", by_reason(&peer.declined_by_peer)),
+        ("backlog", format!("{} waiting{age}", peer.backlog)),
+        ("home is", format!("{}{}", peer.completeness.verdict, shortfall.unwrap_or_default())),
+    ];
+    lines.extend(
+        peer.last_error
+            .as_ref()
+            .zip(peer.last_error_at)
+            .map(|(error, at)| ("last error", format!("{}: {error}", when(at, now)))),
+    );
+    lines
+}

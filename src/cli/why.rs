@@ -1,0 +1,58 @@
+//! `instep why`
+
+use std::process::ExitCode;
+
+use super::access::Access;
+use super::{Report, print, print_json, when};
+use crate::actors::{Explanation, Topic};
+use crate::daemon::control::Request;
+use crate::runtime::Clock;
+use crate::store::Direction;
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// A Message-ID or a Group ID
+    #[arg(value_name = "ID-OR-GROUP")]
+    topic: Topic,
+    #[command(flatten)]
+    report: Report,
+}
+
+pub(super) async fn run(Options { topic, report }: Options) -> anyhow::Result<ExitCode> {
+    let explanation: Explanation =
+        Access::for_home(report.file.load()?).await?.ask(Request::Why(topic)).await?;
+    if report.json {
+        print_json(&explanation)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let now = Clock::system().now();
+    match (&explanation.held, &explanation.remark) {
+        (Some(id), _) => {
+            let source = explanation.source.as_ref().map(|peer| format!(" from {peer}")).unwrap_or_default();
+            let arrival = explanation
+                .arrived
+                .map(|at| format!(", which came{source} {}", when(at, now)))
+                .unwrap_or_default();
+            print(format_args!("held: home has {id}{arrival}"));
+        }
+        (None, Some(remark)) => print(format_args!("not held: {remark}")),
+        (None, None) if explanation.peers.is_empty() => {
+            print("not held, and no peer has listed or offered it; `instep sync` asks them now")
+        }
+        (None, None) => print("not held"),
+    }
+    for standing in &explanation.peers {
+        let way = if standing.direction == Direction::In { "from" } else { "for" };
+        let next =
+            standing.next_try.map(|at| format!("; next try {}", when(at.max(now), now))).unwrap_or_default();
+        print(format_args!(
+            "{} {way} {} {} ({}): {}{next}",
+            standing.state,
+            standing.peer,
+            when(standing.at, now),
+            standing.reason,
+            standing.explanation
+        ));
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,280 @@
+//! Trying a whole set-up out, live.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::actors::{HELD_BACK, Peer, Shared};
+use crate::home::{HomeError, Terms};
+use crate::nntp::{Address, Endpoint, Greeting, NntpError, harmless};
+use crate::protocol::{HOUR, MINUTE, Timestamp};
+use crate::runtime::blocking;
+
+/// A server refuses articles dated more than an hour ahead.
+const SKEW_THAT_FAILS: Timestamp = HOUR;
+const SKEW_THAT_WORRIES: Timestamp = 10 * MINUTE;
+/// Home's feed waits up to a minute, and then up to 30 s for its next run.
+const FEED_LAG: Timestamp = 3 * MINUTE;
+
+/// How one check came out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Grade {
+    /// It works.
+    Ok,
+    /// It works less well than it could.
+    Warning,
+    /// It does not work.
+    Failed,
+}
+
+/// One check.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Check {
+    /// What was tried.
+    pub subject: String,
+    /// How it came out.
+    pub grade: Grade,
+    /// What was seen.
+    pub finding: String,
+    /// What to do about it.
+    pub remedy: Option<String>,
+}
+
+impl Check {
+    fn ok(subject: impl ToString, finding: impl ToString) -> Self {
+        Self { subject: subject.to_string(), grade: Grade::Ok, finding: finding.to_string(), remedy: None }
+    }
+
+    fn warning(subject: impl ToString, finding: impl ToString, remedy: impl ToString) -> Self {
+        Self { grade: Grade::Warning, remedy: Some(remedy.to_string()), ..Self::ok(subject, finding) }
+    }
+
+    fn failed(subject: impl ToString, finding: impl ToString, remedy: impl ToString) -> Self {
+        Self { grade: Grade::Failed, ..Self::warning(subject, finding, remedy) }
+    }
+}
+
+/// Runs every check. `is_running` tells whether this is the daemon.
+pub(super) async fn examine(shared: &Arc<Shared>, is_running: bool) -> Vec<Check> {
+    let mut checks = vec![store(shared).await];
+    match shared.home.terms().await {
+        Ok(terms) => {
+            checks.extend(server(shared, &terms, is_running).await);
+            checks.push(index(shared).await);
+        }
+        Err(HomeError::NotAPeer(key)) => checks.push(Check::failed(
+            "home",
+            "it answers, but does not accept the engine's key",
+            format!("add a [[peer]] with key = \"{key}\" to node.toml, as `instep init` does, and restart the node"),
+        )),
+        Err(error) => checks.push(Check::failed("home", error, "start the server, and give its --listen address as `address` under [home]")),
+    }
+    let peers = shared.peers();
+    if let Some(proxy) = peers.iter().find_map(|peer| peer.config.proxy.as_ref()) {
+        checks.push(socks(shared, proxy).await);
+    }
+    checks.extend(join_all(peers.iter().map(|one| peer(shared, one))).await.concat());
+    checks
+}
+
+async fn store(shared: &Shared) -> Check {
+    let store = shared.store.clone();
+    match blocking(move || store.ensure_room().map(|()| store.damaged_copies())).await {
+        Err(error) => Check::failed("store", error, "make room on that disk"),
+        Ok(0) => Check::ok("store", format!("{} is writable", shared.config.data_dir.display())),
+        Ok(_) => Check::warning(
+            "store",
+            "a damaged store was moved aside",
+            "check the disk, then delete state.damaged-* in the data directory",
+        ),
+    }
+}
+
+async fn index(shared: &Arc<Shared>) -> Check {
+    let index = match shared.current_index().await {
+        Ok(index) => index,
+        Err(error) => return Check::failed("index", error, "look for the cause in the server's log"),
+    };
+    let items = index.len();
+    if !blocking(move || index.verify()).await {
+        Check::failed(
+            "index",
+            "its sums do not add up",
+            "restart the engine, which computes them anew, and test this machine's memory",
+        )
+    } else if shared.status().await.is_ok_and(|status| status.held_back) {
+        Check::warning("index", format!("{items} items; the sums are right"), HELD_BACK)
+    } else {
+        Check::ok("index", format!("{items} items, the same as home's; the sums are right"))
+    }
+}
+
+async fn server(shared: &Shared, terms: &Terms, is_running: bool) -> Vec<Check> {
+    let Some(server) = shared.config.server() else { return Vec::new() };
+    let mut checks = vec![Check::ok(
+        "home",
+        format!("{} at {} accepts the engine's key", harmless(&terms.info.software), server.address),
+    )];
+    if server.key_vault.is_some() {
+        checks.push(if terms.info.node_key == Some(shared.keys.identity.public()) {
+            Check::ok("key_vault", "it holds home's key")
+        } else {
+            Check::failed(
+                "key_vault",
+                "it holds another key than home's",
+                "point it at node_key.vault in home's --data directory",
+            )
+        });
+    }
+    checks.push(feed(shared, is_running).await);
+    checks
+}
+
+async fn feed(shared: &Shared, is_running: bool) -> Check {
+    const FEED: &str = "home's feed";
+    let Some(listen) = shared.config.listen else {
+        return Check::warning(
+            FEED,
+            "there is no listener, so removals and attachments are not carried",
+            "set `listen`, as `instep init` does",
+        );
+    };
+    if let Err(error) = shared.home.watch().await {
+        return Check::failed(FEED, error, "look for the cause in the server's log");
+    }
+    let remedy = format!(
+        "in node.toml, give the engine's [[peer]] address = \"{listen}\" and groups = \"*\", and restart the node"
+    );
+    let evidence = shared.feed_evidence();
+    match (evidence.last_offer.is_some(), evidence.owed_since) {
+        _ if !is_running => Check::warning(
+            FEED,
+            "the daemon is not running, so nothing listens for it",
+            "start `instep run`, and ask again",
+        ),
+        (_, Some(owed)) if shared.clock.now() - owed > FEED_LAG => {
+            Check::failed(FEED, "home has new articles and has not offered them", remedy)
+        }
+        (true, _) => Check::ok(FEED, "home reports new articles, and offers them"),
+        (false, _) => Check::ok(FEED, "home reports new articles; it has not been due to offer one yet"),
+    }
+}
+
+async fn socks(shared: &Shared, proxy: &Address) -> Check {
+    let handshake = async {
+        let mut socket = proxy.dial(None).await.map_err(|error| error.to_string())?;
+        // Version 5, one method: no authentication.
+        let answer = async { socket.write_all(&[5, 1, 0]).await.and(socket.read_u16().await) };
+        answer
+            .await
+            .ok()
+            .filter(|&answer| answer == 0x0500)
+            .ok_or_else(|| "it does not speak SOCKS5 without a password".to_owned())
+    };
+    match tokio::time::timeout(shared.config.limits.patience(), handshake)
+        .await
+        .unwrap_or_else(|_| Err("it does not answer".into()))
+    {
+        Ok(_) => Check::ok("socks", format!("a SOCKS5 proxy answers at {proxy}")),
+        Err(error) => Check::failed(
+            "socks",
+            format!("{proxy}: {error}"),
+            "install and start a system Tor, and give its SocksPort as `socks`",
+        ),
+    }
+}
+
+async fn peer(shared: &Shared, peer: &Peer) -> Vec<Check> {
+    let subject = format!("peer {}", peer.config.name);
+    if !peer.is_pulled() && peer.config.groups.is_nothing() {
+        return vec![Check::ok(subject, "it only calls us, and is not dialled")];
+    }
+    let greeting = match Endpoint::open(&shared.endpoint(peer)).await {
+        Ok((_, greeting)) => greeting,
+        Err(error @ NntpError::WrongKey(_)) => {
+            return vec![Check::failed(
+                subject,
+                error,
+                "check `address`, and ask its operator for `unseenet-node --show-key`",
+            )];
+        }
+        Err(error) => {
+            return vec![Check::failed(
+                subject,
+                error,
+                "check `address`, and ask its operator whether it is up",
+            )];
+        }
+    };
+    vec![
+        login(shared, peer, &greeting, &subject),
+        capabilities(peer, &greeting, &subject),
+        clock(shared, &greeting, &subject),
+    ]
+}
+
+fn login(shared: &Shared, peer: &Peer, greeting: &Greeting, subject: &str) -> Check {
+    let key = shared.keys.identity.public();
+    match (greeting.logged_in, peer.has_credentials(), peer.config.groups.is_nothing()) {
+        (true, ..) if peer.config.key.is_some() => {
+            Check::ok(subject, "it states the configured key, and accepts our login")
+        }
+        (true, ..) => Check::ok(subject, "it accepts our password"),
+        (false, _, true) => Check::ok(subject, "we read from it, and are not to send it anything"),
+        (false, false, false) => Check::failed(
+            subject,
+            "we cannot log in, so nothing is sent",
+            "set its `key`, or groups = \"\" to only read",
+        ),
+        (false, true, false) => Check::failed(
+            subject,
+            "it does not accept our login, so nothing is sent",
+            format!(
+                "set `key_vault` to log in as the node, or ask its operator to list {key} or check the password"
+            ),
+        ),
+    }
+}
+
+fn capabilities(peer: &Peer, greeting: &Greeting, subject: &str) -> Check {
+    if peer.is_pulled() && !greeting.capabilities.has("NEWNEWS") {
+        Check::failed(
+            subject,
+            "it does not offer NEWNEWS",
+            "ask its operator to allow that, or set pull = \"\"",
+        )
+    } else if peer.is_pulled() && !greeting.capabilities.reconciles() {
+        Check::warning(
+            subject,
+            "it cannot reconcile, so its key-bound state arrives only as it changes",
+            "add a peer that can",
+        )
+    } else {
+        Check::ok(
+            subject,
+            if greeting.streams {
+                "it has all that we use, and streams"
+            } else {
+                "it has all that we use, by IHAVE"
+            },
+        )
+    }
+}
+
+fn clock(shared: &Shared, greeting: &Greeting, subject: &str) -> Check {
+    let skew = greeting.date - shared.clock.now();
+    let finding =
+        format!("its clock is {} s {} ours", skew.abs(), if skew < 0 { "behind" } else { "ahead of" });
+    match skew.abs() {
+        SKEW_THAT_FAILS.. => Check::failed(
+            subject,
+            finding,
+            "set both clocks by NTP: new articles from the one ahead are refused",
+        ),
+        SKEW_THAT_WORRIES.. => Check::warning(subject, finding, "set both clocks by NTP"),
+        _ => Check::ok(subject, "its clock agrees with ours"),
+    }
+}

@@ -1,0 +1,48 @@
+//! A server's ordinary groups.
+
+use std::collections::BTreeSet;
+
+use super::framing::lines;
+use super::{Command, Link, NntpError};
+use crate::protocol::{Article, GroupId, Wildmat};
+use crate::reconcile::completeness::is_excused;
+
+/// Some 300,000 groups.
+const ACTIVE_LIST: usize = 16 << 20;
+/// One lacking group makes a node incomplete; this many are enough to show what is wrong.
+const MOST_OWED: usize = 64;
+
+impl Link {
+    /// `LIST ACTIVE`. A server that does not know the command has none.
+    pub async fn groups(&self) -> Result<Vec<GroupId>, NntpError> {
+        let reply = self.one(Command::new("LIST", "ACTIVE").with_block(215, ACTIVE_LIST)).await?;
+        Ok(lines(&reply.body)
+            .filter_map(|line| GroupId::parse(str::from_utf8(line).ok()?.split(' ').next()?))
+            .collect())
+    }
+
+    /// Some of the groups `listed` here that another node should carry and does not. Local ones are listed too,
+    /// and are owed by nobody.
+    pub async fn groups_owed(
+        &self,
+        listed: Vec<GroupId>,
+        carried: &BTreeSet<GroupId>,
+        excludes: &Wildmat,
+    ) -> Result<Vec<GroupId>, NntpError> {
+        let lacking: BTreeSet<_> = listed
+            .into_iter()
+            .filter(|group| !carried.contains(group) && !is_excused(excludes, group.as_str()))
+            .collect();
+        let lacking: Vec<_> = lacking.into_iter().take(4 * MOST_OWED).collect();
+        let is_shared = |raw| {
+            Article::parse(raw)
+                .is_ok_and(|article| article.manifest().is_some_and(|manifest| !manifest.local))
+        };
+        let manifests = self.manifests(&lacking).await?;
+        let owed = lacking
+            .into_iter()
+            .zip(manifests)
+            .filter(|(_, found)| found.as_ref().is_some_and(|(_, raw)| is_shared(raw.clone())));
+        Ok(owed.map(|(group, _)| group).take(MOST_OWED).collect())
+    }
+}
