@@ -117,7 +117,7 @@ impl Shared {
         let state_only = terms.is_some_and(|terms| terms.info.policy.state_only);
         // A group is owed only if more than half of the peers list it (UN-RFC 0021 §6).
         let witnesses = evidence.iter().filter(|evidence| evidence.last_run.is_some()).count();
-        let is_owed = |group| {
+        let is_owed = |group: &GroupId| {
             2 * evidence.iter().filter(|evidence| evidence.groups.contains_key(group)).count() > witnesses
         };
         let judge = |(peer, evidence): (&Arc<Peer>, &'_ Evidence)| {

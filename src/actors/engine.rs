@@ -133,7 +133,8 @@ impl Engine {
         let mut teams = self.teams.borrow().clone();
         // A peer that only calls us need not be reachable.
         let is_dialled = |peer: &Peer| peer.is_pulled() || !peer.config.groups.is_nothing();
-        teams.retain(|team| only.map_or_else(|| is_dialled(&team.peer), |name| team.peer.config.name == name));
+        teams
+            .retain(|team| only.map_or_else(|| is_dialled(&team.peer), |name| team.peer.config.name == name));
         let before: Vec<_> = teams.iter().map(|team| team.peer.metrics.tally()).collect();
         let mut results = vec![Ok(()); teams.len()];
         let at_home = async {

@@ -2,13 +2,19 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 
 use crate::actors::Engine;
-use crate::config::{Config, Keys, engine_key};
+use crate::config::{Config, Keys, SecretError, engine_key};
 use crate::daemon::control::{Client, Request, Server};
+use crate::home::HomeError;
 use crate::runtime::Clock;
+use crate::store::StoreError;
+
+/// A daemon has the store locked while it loads it, and answers only then.
+const DAEMON_START: Duration = Duration::from_secs(15);
 
 pub(super) enum Access {
     Daemon(Client),
@@ -28,13 +34,23 @@ impl Access {
 
     async fn open(
         config: Config,
-        keys: impl FnOnce(&Config) -> Result<Keys, crate::config::SecretError>,
+        keys: impl FnOnce(&Config) -> Result<Keys, SecretError>,
     ) -> anyhow::Result<Self> {
         if let Some(daemon) = Client::connect(&config.data_dir).await {
             return Ok(Self::Daemon(daemon));
         }
-        let keys = keys(&config)?;
-        Ok(Self::Own(Engine::open(config, keys, Clock::system(), Arc::default()).await?))
+        let (keys, started) = (keys(&config)?, Instant::now());
+        loop {
+            match Engine::open(config.clone(), keys.clone(), Clock::system(), Arc::default()).await {
+                Err(HomeError::Store(StoreError::InUse(_))) if started.elapsed() < DAEMON_START => {
+                    tokio::time::sleep(Duration::from_millis(50)).await
+                }
+                opened => return Ok(Self::Own(opened?)),
+            }
+            if let Some(daemon) = Client::connect(&config.data_dir).await {
+                return Ok(Self::Daemon(daemon));
+            }
+        }
     }
 
     pub fn is_daemon(&self) -> bool {

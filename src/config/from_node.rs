@@ -85,7 +85,7 @@ impl Conversion {
 
     /// The engine's table for one peer. Takes from the node's what the engine will do.
     fn take_over(&mut self, peer: &mut Table, surroundings: &Surroundings) -> Result<Table, ConversionError> {
-        let text = |key| peer.get(key).and_then(Item::as_str).filter(|text| !text.is_empty());
+        let text = |key: &str| peer.get(key).and_then(Item::as_str).filter(|text| !text.is_empty());
         let name = text("name").unwrap_or_default().to_owned();
         if name == ENGINE {
             return Err(ConversionError::Converted);
@@ -97,7 +97,7 @@ impl Conversion {
         let logs_in =
             if text("key").is_some() { surroundings.key_vault.is_some() } else { text("password").is_some() };
         let is_set = |key: &&str| text(key).is_some() || !matches!(*key, "key" | "password");
-        let copy = |key| Some((key, peer.get(key)?.as_value()?.clone().decorated(" ", "")));
+        let copy = |key: &'static str| Some((key, peer.get(key)?.as_value()?.clone().decorated(" ", "")));
         let mut ours: Table = PEER_KEYS.into_iter().filter(is_set).filter_map(copy).collect();
         switch_off(peer, "pull");
         if logs_in {

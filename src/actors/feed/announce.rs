@@ -70,7 +70,12 @@ impl Shared {
         let posts = articles.iter().filter(|article| !peers.is_empty() && article.kind() != Kind::Manifest);
         let manifests =
             self.home.manifests_of(posts.map(|post| post.group().clone()).collect::<Vec<_>>()).await?;
-        let is_shared = |article: &&Article| article.manifest().or_else(|| manifests.get(article.group())?.manifest()).is_some_and(|group| !group.local);
+        let is_shared = |article: &&Article| {
+            article
+                .manifest()
+                .or_else(|| manifests.get(article.group())?.manifest())
+                .is_some_and(|group| !group.local)
+        };
         if matches!(origin, Origin::Watched) && articles.iter().any(is_shared) {
             self.feed.lock().expect(now);
         }

@@ -74,7 +74,7 @@ async fn follow(shared: &Arc<Shared>) -> Result<Infallible, Failure> {
         while let Ok(ids) = timeout_at(deadline(heard), events.next()).await {
             let ids = ids.unwrap_or(Err(HomeError::Link(NntpError::Closed)))?;
             heard += ids.len();
-shared.pass_on(shared.unheard(ids).await?, Origin::Watched).await?;
+            shared.pass_on(shared.unheard(ids).await?, Origin::Watched).await?;
         }
     }
 }

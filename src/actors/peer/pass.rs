@@ -80,11 +80,15 @@ impl Pass {
             return self.retry(&pull, started).await;
         }
         let trigger = self.reason_to_reconcile(&greeting, started);
-        let reconciled = OptionFuture::from(trigger.map(|trigger| self.reconcile(&pull, &greeting, trigger))).await.transpose();
+        let reconciled = OptionFuture::from(trigger.map(|trigger| self.reconcile(&pull, &greeting, trigger)))
+            .await
+            .transpose();
         match reconciled {
             Ok(_) => {}
             // A peer whose reconciling is out of order may still have posts.
-            Err(Failure::Exchange(_) | Failure::Link(NntpError::Unexpected { .. })) => pull.link.hang_up().await,
+            Err(Failure::Exchange(_) | Failure::Link(NntpError::Unexpected { .. })) => {
+                pull.link.hang_up().await
+            }
             Err(failure) => return Err(failure),
         }
         peer.set_activity(Activity::Pulling);
