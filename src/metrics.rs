@@ -77,6 +77,7 @@ pub struct Metrics {
     pub actor_restarts: IntCounterVec,
     pub feed_articles: IntCounter,
     pub blobs: IntCounterVec,
+    pub lookups: IntCounterVec,
     pub listener_connections: IntGauge,
     pub listener_commands: IntCounter,
     pub listener_turned_away: IntCounterVec,
@@ -194,6 +195,12 @@ impl Default for Metrics {
                 "Blobs asked of the listener, by where they were found.",
                 "source",
                 &["home", "peer", "none"],
+            ),
+            lookups: new.counters_for(
+                "lookups_total",
+                "Groups that readers of a partial node asked for and home lacked.",
+                "outcome",
+                &["found", "missed", "failed", "joined", "limited"],
             ),
             listener_connections: new.gauge("listener_connections", "Open connections to the listener."),
             listener_commands: new

@@ -132,6 +132,11 @@ impl Blobs {
 }
 
 impl Shared {
+    /// Whether home may be waiting for this blob.
+    pub fn expects_blob(&self, id: &BlobId) -> bool {
+        self.blobs.state.lock().expected.contains_key(id)
+    }
+
     /// Answers `BLOB`: from home, or else from the peers if home is waiting for it.
     pub async fn blob(self: &Arc<Self>, id: &BlobId) -> Result<BlobAnswer, Failure> {
         let count = |source| self.metrics.blobs.with_label_values(&[source]).inc();

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::feed::FeedActor;
 use super::fetch::{FetchActor, Intake};
 use super::offer::{OfferActor, OfferNow, Share};
+use super::partial::Partial;
 use super::peer::{PassNow, PeerActor};
 use super::report::{PeerReport, SyncReport};
 use super::scheduler::Scheduler;
@@ -53,6 +54,9 @@ impl Engine {
             let home = <dyn Home>::open(&config, &keys, &store, &clock)?;
             let arrivals = Arrivals::open(&store)?;
             Ok::<_, HomeError>(Arc::new(Shared {
+                partial: Partial::open(&store)?,
+                stopping: CancellationToken::new(),
+                lists_no_state: Default::default(),
                 config,
                 keys,
                 clock,
@@ -70,7 +74,7 @@ impl Engine {
         });
         let shared = shared.await?;
         let supervisor =
-            Supervisor { stop: CancellationToken::new(), restarts: shared.metrics.actor_restarts.clone() };
+            Supervisor { stop: shared.stopping.clone(), restarts: shared.metrics.actor_restarts.clone() };
         supervisor.start_in(fetch_context, "fetch", FetchActor(shared.clone()));
         let engine = Self { shared, supervisor, teams: RefCell::default() };
         engine.set_peers(engine.shared.config.peers.clone()).await?;

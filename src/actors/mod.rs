@@ -17,6 +17,7 @@ mod feed;
 mod fetch;
 mod offer;
 mod pace;
+mod partial;
 mod peer;
 mod report;
 mod schedule;

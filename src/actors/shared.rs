@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
+use tokio_util::sync::CancellationToken;
 
 use super::blobs::Blobs;
 use super::fetch::Intake;
+use super::partial::Partial;
 use super::{Failure, Peer};
 use crate::config::{Config, Keys};
-use crate::home::{Home, HomeError};
+use crate::home::{Home, HomeError, Terms};
 use crate::metrics::Metrics;
 use crate::nntp::{Credentials, Endpoint, Trusted};
 use crate::protocol::{MINUTE, Timestamp};
@@ -34,6 +36,11 @@ pub struct Shared {
     pub(super) arrivals: Arrivals,
     pub(super) intake: Intake,
     pub(super) blobs: Blobs,
+    pub(super) partial: Partial,
+    /// Fires when the engine stops, for work that belongs to no actor.
+    pub(super) stopping: CancellationToken,
+    /// The terms of a home that was seen to list no key-bound state.
+    pub(super) lists_no_state: Mutex<Option<Arc<Terms>>>,
     pub(super) peers: RwLock<Vec<Arc<Peer>>>,
     /// Why home failed when last asked.
     pub(super) home_error: Mutex<Option<String>>,

@@ -116,6 +116,7 @@ impl Shared {
                 );
             }
         }
+        self.partial.prune(then)?;
         self.arrivals.forget_before(then - ARRIVALS_KEPT)?;
         self.store.put(PRUNED, &now)
     }

@@ -15,7 +15,7 @@ use crate::config::Limits;
 use crate::nntp::{Address, Endpoint, Greeting, Link};
 use crate::protocol::{GroupId, Timestamp};
 use crate::reconcile::completeness::{Completeness, RUNS_APART, Shortfall, Subject};
-use crate::reconcile::{Comparison, Difference, Key, Scope};
+use crate::reconcile::{Comparison, Difference, Key};
 use crate::runtime::Clock;
 
 #[derive(clap::Args)]
@@ -133,8 +133,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
         items: options.items.then(Vec::new),
         ..Report::default()
     };
-    let mut comparison =
-        Comparison::new(&Scope::of(&first.greeting.info).intersect(&Scope::of(&second.greeting.info)));
+    let mut comparison = Comparison::new(&first.greeting.scope.intersect(&second.greeting.scope));
     while let Some(requests) = comparison.next_requests() {
         let answers = tokio::try_join!(first.answer(&requests[0]), second.answer(&requests[1]))?;
         for difference in comparison.absorb([&answers.0, &answers.1])? {
@@ -203,9 +202,8 @@ fn judge(node: &Greeting, earlier: &Run, this: &Run, their_items: u64) -> Judgem
         groups: groups.len() as u64,
         ..Shortfall::default()
     };
-    let verdict =
-        Subject { reconciles: node.capabilities.reconciles(), is_partial: !Scope::of(&node.info).is_all() }
-            .judge(Some(&shortfall));
+    let verdict = Subject { reconciles: node.capabilities.reconciles(), is_partial: !node.scope.is_all() }
+        .judge(Some(&shortfall));
 
     let mut note = format!(
         "In two comparisons with {}, {} apart, your node {} lacked {} of that node's {their_items} key-bound manifests. \

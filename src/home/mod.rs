@@ -16,7 +16,7 @@ pub use rounds::{Rounds, RoundsError};
 pub use server::Server;
 
 use crate::config::{Config, HomeConfig, Keys};
-use crate::nntp::NntpError;
+use crate::nntp::{Capabilities, Endpoint, NntpError};
 use crate::protocol::{
     Article, BlobId, GroupId, MessageId, NodeInfo, PublicKey, Refusal, Timestamp, Wildmat,
 };
@@ -58,6 +58,8 @@ pub struct Terms {
     pub losses: u64,
     /// Whether it answers `XUN-RECONCILE`.
     pub reconciles: bool,
+    /// What it advertises, if it is a server.
+    pub capabilities: Capabilities,
     /// The largest blob that it carries, if it carries any.
     pub largest_blob: Option<usize>,
 }
@@ -102,6 +104,9 @@ pub trait Home: Send + Sync {
     /// Whether articles reach home by other ways than through the engine.
     fn has_other_sources(&self) -> bool;
 
+    /// Where readers are sent on to, if home can serve them itself. They get no login there.
+    fn for_readers(&self) -> Option<Endpoint>;
+
     /// The terms as last seen, without asking. None before the first contact.
     fn known_terms(&self) -> Option<Arc<Terms>>;
 
@@ -128,9 +133,6 @@ pub trait Home: Send + Sync {
 
     /// One group's standing.
     async fn group(&self, group: &GroupId) -> Result<GroupState, HomeError>;
-
-    /// An article by its number in a group.
-    async fn numbered(&self, group: &GroupId, number: u64) -> Result<Option<(MessageId, Bytes)>, HomeError>;
 
     /// The answer to `NEWNEWS`.
     async fn news(&self, groups: &Wildmat, since: Timestamp) -> Result<Ids, HomeError>;

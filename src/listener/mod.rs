@@ -1,9 +1,11 @@
 //! The NNTP listener: answers anyone from home's state, and takes articles from peers and from home's feed.
 
+mod about;
 mod admission;
 mod login;
 mod output;
 mod reading;
+mod relay;
 mod request;
 mod session;
 mod state;

@@ -1,5 +1,7 @@
 //! Reading articles: `GROUP`, `ARTICLE`, `HEAD`, `BODY`, `STAT`, `HDR`, `NEWNEWS` and `BLOB`.
 
+use std::ops::RangeInclusive;
+
 use bytes::Bytes;
 use futures::TryStreamExt;
 
@@ -11,7 +13,7 @@ use crate::home::GroupState;
 use crate::protocol::{Article, BlobId, GroupId, MessageId, Timestamp, Wildmat};
 
 /// What one `NEWNEWS` counts for against the rate limit: home may have to go through all that it holds.
-const NEWNEWS_COST: usize = 5000;
+pub(super) const NEWNEWS_COST: usize = 5000;
 
 impl Session {
     pub(super) async fn read_by_id(&mut self, reads: Vec<(Part, MessageId)>) -> Result<(), End> {
@@ -27,6 +29,7 @@ impl Session {
     }
 
     pub(super) async fn select(&mut self, group: Option<GroupId>) -> Result<(), End> {
+        self.look_up(group.clone()).await;
         let state = match &group {
             Some(group) => self.shared.home.group(group).await?,
             None => GroupState::Unknown,
@@ -34,7 +37,7 @@ impl Session {
         match (state, group) {
             (GroupState::Carried([count, low, high]), Some(group)) => {
                 self.out.line(format_args!("211 {count} {low} {high} {group}"));
-                self.group = Some((group, low));
+                self.group = Some(group);
             }
             (GroupState::Removed, _) => self.out.line("411 no such group (removed by its owner)"),
             _ => self.out.line("411 no such group"),
@@ -42,54 +45,36 @@ impl Session {
         Ok(())
     }
 
-    /// `numbers` is a range only for `HDR`. None stands for the current article.
+    /// A mirror's group has one article, its manifest, with the number 1. A server answers for itself.
     pub(super) async fn read_by_number(
         &mut self,
         part: &Part,
-        numbers: Option<(u64, u64)>,
+        numbers: RangeInclusive<u64>,
     ) -> Result<(), End> {
-        let Some((group, current)) = self.group.clone() else {
+        let Some(group) = &self.group else {
             self.out.line("412 no group selected");
             return Ok(());
         };
-        let (first, last) = numbers.unwrap_or((current, current));
-        let [_, low, high] = match self.shared.home.group(&group).await? {
-            GroupState::Carried(numbers) => numbers,
-            GroupState::Removed | GroupState::Unknown => [0, 1, 0],
-        };
-        let mut is_begun = false;
-        for number in first.max(low)..=last.min(high) {
-            let found = self
-                .shared
-                .home
-                .numbered(&group, number)
-                .await
-                .map_err(|error| if is_begun { End::Abruptly } else { error.into() })?;
-            self.count(1, false).await;
-            match (found, part) {
-                (None, _) => {}
-                (Some((_, raw)), Part::Header(name)) => {
-                    if !std::mem::replace(&mut is_begun, true) {
-                        self.out.line("225 headers follow");
-                    }
-                    self.out.line(header_line(number, name, raw));
-                    self.out.flush_if_full().await?;
-                }
-                (Some((id, raw)), _) => {
-                    write_part(&mut self.out, part, number, &id, raw);
-                    self.group = Some((group, number));
-                    return Ok(());
-                }
-            }
+        match self
+            .shared
+            .home
+            .manifests(std::slice::from_ref(group))
+            .await?
+            .pop()
+            .flatten()
+            .filter(|_| numbers.contains(&1))
+        {
+            Some((id, raw)) => write_part(&mut self.out, part, 1, &id, raw),
+            None => self.out.line("423 no such article"),
         }
-        self.out.line(if is_begun {
-            "."
-        } else if numbers.is_some() {
-            "423 no such article"
-        } else {
-            "420 no current article"
-        });
         Ok(())
+    }
+
+    /// On a partial node, gives the groups that a reader asks for the chance to arrive. Peers are no readers.
+    pub(super) async fn look_up(&mut self, groups: impl IntoIterator<Item = GroupId>) {
+        if self.caller.is_stranger() && !self.shared.config.scope.is_all() {
+            self.shared.look_up(groups.into_iter().collect()).await;
+        }
     }
 
     pub(super) async fn new_news(&mut self, groups: &Wildmat, since: Timestamp) -> Result<(), End> {

@@ -65,9 +65,7 @@ pub enum Request {
 impl Request {
     /// Reads a line without its end.
     pub fn parse(line: &[u8]) -> Self {
-        let Some(line) = str::from_utf8(line).ok().filter(|line| line.len() <= LINE) else {
-            return Self::Malformed;
-        };
+        let Some(line) = text(line) else { return Self::Malformed };
         let words: Vec<_> = line.split_ascii_whitespace().collect();
         let Some((name, arguments)) = words.split_first() else { return Self::Empty };
         let keyword = arguments.first().map(|word| word.to_ascii_uppercase()).unwrap_or_default();
@@ -131,6 +129,12 @@ impl Request {
                 | Self::Quit
         )
     }
+}
+
+/// A line that every server divides into the same words as we do.
+pub(super) fn text(line: &[u8]) -> Option<&str> {
+    let is_doubtful = |c: char| (c.is_control() || c.is_whitespace()) && c != ' ' && c != '\t';
+    str::from_utf8(line).ok().filter(|text| text.len() <= LINE && !text.contains(is_doubtful))
 }
 
 fn selector(arguments: &[&str]) -> Option<Selector> {

@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout};
 use super::admission::{Admission, Place, Room};
 use super::login::{Caller, Login};
 use super::output::Output;
+use super::relay::Relayed;
 use super::request::{Request, Selector};
 use super::transit::Offer;
 use crate::actors::{Failure, Promised, Shared};
@@ -18,7 +19,7 @@ use crate::nntp::{Connection, NntpError, Reader, format_time};
 use crate::protocol::GroupId;
 
 /// A longer command line gets 501; one longer than this ends the connection.
-const LONGEST_LINE: usize = 16 << 10;
+pub(super) const LONGEST_LINE: usize = 16 << 10;
 /// A block past its limit is read on for this long, so that it can be answered; then the connection ends.
 const LONGEST_EXCESS: usize = 1 << 20;
 /// A stranger's block needs a permit to grow past this.
@@ -26,16 +27,6 @@ const LARGE_BLOCK: usize = 1 << 20;
 const PEER_IDLE: Duration = Duration::from_secs(600);
 /// Pipelined commands of one kind that are served together, for a peer and for a stranger.
 const BATCH: (usize, usize) = (256, 32);
-
-const CAPABILITIES: &str = concat!(
-    "VERSION 2\r\nIMPLEMENTATION instep ",
-    env!("CARGO_PKG_VERSION"),
-    "\r\nIHAVE\r\nSTREAMING\r\nNEWNEWS\r\nHDR\r\nLIST HEADERS\r\nUNSEENET 1\r\nUNSEENET-NODEINFO\r\nUNSEENET-PEERKEY\r\n",
-    "UNSEENET-RECONCILE 1\r\nUNSEENET-MANIFESTS 256\r\n",
-);
-const HELP: &str = "For anyone: ARTICLE AUTHINFO BLOB BODY CAPABILITIES DATE GROUP HDR HEAD HELP MODE NEWNEWS QUIT STAT\r\n  \
-    LIST HEADERS, LIST UNSEENET.NODEINFO, XUN-MANIFESTS XUN-PEER XUN-PEER-PROOF XUN-RECONCILE\r\n\
-    For peers: CHECK IHAVE TAKETHIS\r\n";
 
 pub(super) struct Session {
     pub shared: Arc<Shared>,
@@ -45,12 +36,22 @@ pub(super) struct Session {
     pub caller: Caller,
     pub login: Login,
     pub promised: Promised,
-    /// The selected group, and the number of its current article.
-    pub group: Option<(GroupId, u64)>,
+    /// The selected group, where home is no server.
+    pub group: Option<GroupId>,
+    /// This client's own connection to a home server, once it has needed one.
+    pub home: Option<Box<Connection>>,
+    /// Whether home is a server, which answers reading commands itself.
+    pub is_in_front: bool,
     pub rounds: usize,
     pub lookups: VecDeque<Instant>,
     /// A command that was read while gathering a batch and did not belong in it.
-    next: Option<Request>,
+    next: Option<Incoming>,
+}
+
+/// A command, and who answers it.
+enum Incoming {
+    Own(Request),
+    ForHome(Relayed),
 }
 
 /// Why a session ends.
@@ -88,6 +89,8 @@ impl Session {
         let Connection { reader, writer } = Connection::new(socket, shared.config.limits.patience(), None);
         shared.metrics.listener_connections.inc();
         Self {
+            is_in_front: shared.home.for_readers().is_some(),
+            home: None,
             promised: shared.nothing_promised(),
             shared,
             reader,
@@ -103,7 +106,7 @@ impl Session {
     }
 
     pub async fn run(mut self) {
-        self.out.line("201 instep ready");
+        self.out.line(if self.is_in_front { "200 instep ready" } else { "201 instep ready" });
         let evicted = self.place.evicted.clone();
         match evicted.run_until_cancelled(self.converse()).await {
             Some(End::Saying(line)) => self.out.line(line),
@@ -115,7 +118,8 @@ impl Session {
                 peer.metrics.errors[error.kind()].inc();
                 tracing::warn!(peer = peer.config.name, "closing the peer's connection: it {error}");
             }
-            Some(End::Broken(_) | End::Abruptly) | None => return,
+            Some(End::Abruptly) => {}
+            Some(End::Broken(_)) | None => return,
         }
         // Nothing is left to do about a client that does not take its last words.
         let _ = evicted.run_until_cancelled(self.out.flush()).await;
@@ -130,7 +134,13 @@ impl Session {
     }
 
     async fn serve_next(&mut self) -> Result<(), End> {
-        let request = self.next_request().await?;
+        let request = match self.next_request().await? {
+            Incoming::Own(request) => request,
+            Incoming::ForHome(command) => {
+                self.count(1, false).await;
+                return self.relay(command).await;
+            }
+        };
         self.check_standing(&request)?;
         self.count(1, request.is_login()).await;
         match request {
@@ -160,9 +170,9 @@ impl Session {
             }
             Request::IHave(id) => self.ihave(id).await?,
             Request::Read(part, Selector::Numbers(first, last)) => {
-                self.read_by_number(&part, Some((first, last))).await?
+                self.read_by_number(&part, first..=last).await?
             }
-            Request::Read(part, Selector::Current) => self.read_by_number(&part, None).await?,
+            Request::Read(part, Selector::Current) => self.read_by_number(&part, 1..=1).await?,
             Request::Group(group) => self.select(group).await?,
             Request::NewNews(groups, since) => self.new_news(&groups, since).await?,
             Request::Reconcile => self.reconcile().await?,
@@ -178,7 +188,7 @@ impl Session {
                 self.out.line(format!("111 {}", format_time(self.shared.home.date().await?, "")))
             }
             Request::ListHeaders => self.out.block("215 any header", b":"),
-            Request::Help => self.out.block("100 help follows", HELP.as_bytes()),
+            Request::Help => self.help(),
             Request::ModeReader => self.out.line("201 no posting here"),
             Request::ModeStream => self.out.line("203 streaming permitted"),
             Request::Quit => return Err(End::Saying("205 bye")),
@@ -189,7 +199,7 @@ impl Session {
         Ok(self.out.flush_if_full().await?)
     }
 
-    async fn next_request(&mut self) -> Result<Request, End> {
+    async fn next_request(&mut self) -> Result<Incoming, End> {
         if let Some(request) = self.next.take() {
             return Ok(request);
         }
@@ -204,7 +214,14 @@ impl Session {
             };
             timeout(idle, self.reader.arrival()).await.map_err(|_| NntpError::Timeout)??;
         }
-        Ok(Request::parse(&self.reader.line(LONGEST_LINE).await?))
+        let line = self.reader.line(LONGEST_LINE).await?;
+        let request = Request::parse(&line);
+        let is_ours = !self.is_in_front
+            || self.place.room == Room::Lobby
+            || (!self.caller.is_stranger() && Relayed::is_for_the_engine(&request))
+            || matches!(&request, Request::Blob(id) if self.shared.expects_blob(id));
+        Ok(if is_ours { None } else { Relayed::of(&line, &request) }
+            .map_or(Incoming::Own(request), Incoming::ForHome))
     }
 
     /// The next command, if it has arrived already and `belongs` in a batch that has `size` commands so far.
@@ -216,8 +233,22 @@ impl Session {
         if size >= (if self.caller.is_stranger() { BATCH.1 } else { BATCH.0 }) || !self.has_whole_line() {
             return Ok(None);
         }
-        self.next = Some(self.next_request().await?);
-        Ok(self.next.take_if(|next| belongs(next)))
+        match self.next_request().await? {
+            Incoming::Own(next) if belongs(&next) => return Ok(Some(next)),
+            other => self.next = Some(other),
+        }
+        Ok(None)
+    }
+
+    /// The next command, if it has arrived already and can go to home together with others.
+    pub async fn next_relayed(&mut self) -> Result<Option<Relayed>, End> {
+        if self.has_whole_line() {
+            match self.next_request().await? {
+                Incoming::ForHome(next) if !next.shape.is_interactive() => return Ok(Some(next)),
+                other => self.next = Some(other),
+            }
+        }
+        Ok(None)
     }
 
     fn has_whole_line(&self) -> bool {
@@ -260,27 +291,6 @@ impl Session {
                 return Ok((size <= limit).then(|| block.into()));
             }
         }
-    }
-
-    async fn capabilities(&mut self) -> Result<(), End> {
-        let terms = self.shared.home.terms().await?;
-        let policy = &terms.info.policy;
-        let mut lines = format!(
-            "{CAPABILITIES}UNSEENET-MAXSIZE {}\r\nUNSEENET-MINPOW {}\r\nUNSEENET-MINRIPE {}\r\n",
-            policy.max_size, policy.min_pow, policy.min_ripe
-        );
-        lines.extend(terms.largest_blob.map(|size| format!("UNSEENET-BLOB {size}\r\n")));
-        lines.extend(self.caller.is_stranger().then_some("AUTHINFO USER\r\n"));
-        self.out.block("101 capabilities follow", lines.as_bytes());
-        Ok(())
-    }
-
-    async fn node_info(&mut self) -> Result<(), End> {
-        let mut info = self.shared.home.terms().await?.info.clone();
-        info.node_key = Some(self.shared.keys.identity.public());
-        info.key_bound.clone_from(&self.shared.config.key_bound);
-        self.out.block("215 node information follows", info.to_json().as_bytes());
-        Ok(())
     }
 }
 

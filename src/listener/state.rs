@@ -18,6 +18,7 @@ const SMALL_REQUEST: usize = 16 << 10;
 const PIECE_COST: usize = 64;
 
 const LOOKUP_GROUPS: usize = 256;
+pub(super) const LOOKUP_BLOCK: usize = LOOKUP_GROUPS * 514;
 const LOOKUP_OCTETS: usize = 1 << 20;
 const READER_LOOKUPS: (usize, Duration) = (60, Duration::from_secs(60));
 /// Manifests read at a time, since each can be 64 KiB.
@@ -56,7 +57,7 @@ impl Session {
     }
 
     pub(super) async fn manifests(&mut self) -> Result<(), End> {
-        let block = self.block(LOOKUP_GROUPS * 514).await?;
+        let block = self.block(LOOKUP_BLOCK).await?;
         let Some(asked) = block.as_deref().and_then(parse_lookup) else {
             self.out.line(format_args!(
                 "501 send 1 to {LOOKUP_GROUPS} lines, each with a different group and perhaps a Message-ID"
@@ -69,6 +70,7 @@ impl Session {
             return Ok(());
         }
         self.count(asked.len() / 8, false).await;
+        self.look_up(asked.iter().filter_map(|asked| asked.group.clone())).await;
         let (mut answer, mut sent) = (Vec::with_capacity(asked.len()), 0);
         for batch in asked.chunks(READ_AT_ONCE) {
             let groups: Vec<_> = batch
@@ -111,14 +113,14 @@ impl Session {
 }
 
 /// One line of an `XUN-MANIFESTS` request.
-struct Asked<'a> {
+pub(super) struct Asked<'a> {
     name: &'a str,
     /// None for a name that no group can have.
-    group: Option<GroupId>,
+    pub group: Option<GroupId>,
     held: Option<MessageId>,
 }
 
-fn parse_lookup(block: &[u8]) -> Option<Vec<Asked<'_>>> {
+pub(super) fn parse_lookup(block: &[u8]) -> Option<Vec<Asked<'_>>> {
     let mut names = HashSet::new();
     let parse = |line| {
         let mut words = str::from_utf8(line).ok()?.split_ascii_whitespace();

@@ -36,10 +36,15 @@ impl Offer {
 }
 
 impl Session {
-    /// The article that follows. A stranger's is dropped, and one past the limit is cut to just past it.
+    /// The article that follows. One past the limit is replaced by a block just past it.
+    pub(super) async fn article_block(&mut self) -> Result<Bytes, End> {
+        static OVERSIZED: [u8; MAX_ARTICLE + 1] = [b'x'; _];
+        Ok(self.block(MAX_ARTICLE + 1024).await?.unwrap_or(Bytes::from_static(&OVERSIZED)))
+    }
+
+    /// The article of an offer. A stranger's is dropped.
     async fn article(&mut self) -> Result<Bytes, End> {
-        static OVERSIZED: [u8; MAX_ARTICLE + 1] = [0; _];
-        let article = self.block(MAX_ARTICLE + 1024).await?.unwrap_or(Bytes::from_static(&OVERSIZED));
+        let article = self.article_block().await?;
         Ok(if self.caller.is_stranger() { Bytes::new() } else { article })
     }
 

@@ -58,8 +58,12 @@ impl Command {
     }
 
     /// `XUN-MANIFESTS` (UN-RFC 0041 §2).
-    pub fn manifests(groups: &[GroupId]) -> Self {
-        let lines: String = groups.iter().flat_map(|group| [group.as_str(), "\r\n"]).collect();
+    ///
+    /// A manifest whose ID `held` gives for its group is not sent again.
+    pub fn manifests(groups: &[GroupId], held: impl Fn(&GroupId) -> Option<MessageId>) -> Self {
+        let line =
+            |group| held(group).map_or_else(|| format!("{group}\r\n"), |id| format!("{group} {id}\r\n"));
+        let lines: String = groups.iter().map(line).collect();
         Self {
             shape: Shape::Manifests { count: groups.len() },
             ..Self::new("XUN-MANIFESTS", "").sending(lines.as_bytes())

@@ -104,6 +104,12 @@ impl Frames {
 
 /// Appends `content` as a block: leading dots doubled, and the final dot.
 pub fn write_block(out: &mut Vec<u8>, content: &[u8]) {
+    write_lines(out, content);
+    out.extend_from_slice(b".\r\n");
+}
+
+/// Appends some lines of a block.
+pub fn write_lines(out: &mut Vec<u8>, content: &[u8]) {
     if content.starts_with(b".") {
         out.push(b'.');
     }
@@ -118,7 +124,6 @@ pub fn write_block(out: &mut Vec<u8>, content: &[u8]) {
     if content.last().is_some_and(|&octet| octet != b'\n') {
         out.extend_from_slice(b"\r\n");
     }
-    out.extend_from_slice(b".\r\n");
 }
 
 /// The lines of a block, without their ends.

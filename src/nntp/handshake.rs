@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::framing::lines;
 use super::{Address, Command, Connection, NntpError, Reply, Traffic, parse_time};
 use crate::protocol::{Challenge, MAX_ARTICLE, NodeInfo, Policy, PublicKey, SecretKey, Timestamp};
+use crate::reconcile::Scope;
 
 const SMALL_BLOCK: usize = 1 << 20;
 
@@ -51,6 +52,11 @@ impl Capabilities {
         self.arguments(label).is_some()
     }
 
+    /// The lines as sent.
+    pub fn lines(&self) -> &[String] {
+        &self.0
+    }
+
     /// The first argument of this label.
     pub fn value<T: std::str::FromStr>(&self, label: &str) -> Option<T> {
         self.arguments(label)?.next()?.parse().ok()
@@ -90,6 +96,8 @@ pub struct Greeting {
     pub date: Timestamp,
     /// Its node information, completed from its capabilities.
     pub info: NodeInfo,
+    /// The part of the key space that it says it carries.
+    pub scope: Scope,
 }
 
 impl Connection {
@@ -118,8 +126,8 @@ impl Endpoint {
         Self { address, proxy, credentials: Credentials::default(), patience, traffic: None }
     }
 
-    /// Connects and logs in, in three round trips where no password is needed.
-    pub async fn open(&self) -> Result<(Connection, Greeting), NntpError> {
+    /// Connects, and reads the greeting line.
+    pub async fn connect(&self) -> Result<Connection, NntpError> {
         let dialled = tokio::time::timeout(self.patience, self.address.dial(self.proxy.as_ref())).await;
         let socket = dialled.map_err(|_| NntpError::Timeout)??;
         let mut connection = Connection::new(socket, self.patience, self.traffic.clone());
@@ -127,7 +135,12 @@ impl Endpoint {
         if !matches!(banner.code, 200 | 201) {
             return Err(banner.unexpected());
         }
+        Ok(connection)
+    }
 
+    /// Connects and logs in, in three round trips where no password is needed.
+    pub async fn open(&self) -> Result<(Connection, Greeting), NntpError> {
+        let mut connection = self.connect().await?;
         // A full server lets nothing but these through before the login.
         let mut opening = vec![Capabilities::command()];
         opening.extend(self.credentials.key.iter().map(|(key, _)| Command::new("XUN-PEER", key.public())));
@@ -157,11 +170,13 @@ impl Endpoint {
         let [proof, capabilities, date, info, stream] =
             questions.map(|asked| asked.and_then(|_| replies.next()).unwrap_or_default());
         let capabilities = Capabilities::from_reply(&capabilities);
+        let info = node_info(&info, &capabilities);
         let greeting = Greeting {
             logged_in: logged_in || proof.code == 281,
             streams: stream.code == 203,
             date: parse_time(date.word(0)).filter(|_| date.code == 111).ok_or_else(|| date.unexpected())?,
-            info: node_info(&info, &capabilities),
+            scope: Scope::of(&info),
+            info,
             capabilities,
         };
         Ok((connection, greeting))

@@ -14,6 +14,8 @@ const LOOKUP_GROUPS: usize = 256;
 /// Of a group's manifests, this many of the latest are read where the server cannot name the current one.
 const CANDIDATES: usize = 4;
 
+type Held<'a> = dyn Fn(&GroupId) -> Option<MessageId> + Sync + 'a;
+
 /// How a server took an offer, in the words of news operators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transfer {
@@ -88,6 +90,15 @@ impl Link {
 
     /// The current manifest of each group, unchecked. No group may be named twice.
     pub async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, NntpError> {
+        self.manifests_unless(groups, &|_| None).await
+    }
+
+    /// The same, where the server need not send those whose ID `held` gives.
+    pub async fn manifests_unless(
+        &self,
+        groups: &[GroupId],
+        held: &Held<'_>,
+    ) -> Result<Vec<Option<(MessageId, Bytes)>>, NntpError> {
         if groups.is_empty() {
             return Ok(Vec::new());
         }
@@ -95,14 +106,16 @@ impl Link {
         let Some(most) = greeting.capabilities.value::<usize>("UNSEENET-MANIFESTS") else {
             return self.manifests_by_number(groups).await;
         };
-        let batches =
-            groups.chunks(most.clamp(1, LOOKUP_GROUPS)).map(|batch| self.look_up(batch, greeting.logged_in));
+        let batches = groups
+            .chunks(most.clamp(1, LOOKUP_GROUPS))
+            .map(|batch| self.look_up(batch, held, greeting.logged_in));
         Ok(futures::future::try_join_all(batches).await?.concat())
     }
 
     async fn look_up(
         &self,
         groups: &[GroupId],
+        held: &Held<'_>,
         logged_in: bool,
     ) -> Result<Vec<Option<(MessageId, Bytes)>>, NntpError> {
         let mut found = Vec::with_capacity(groups.len());
@@ -110,7 +123,7 @@ impl Link {
             if !logged_in {
                 self.pace_lookup().await;
             }
-            let reply = self.one(Command::manifests(&groups[found.len()..])).await?.expect(296)?;
+            let reply = self.one(Command::manifests(&groups[found.len()..], held)).await?.expect(296)?;
             // From the first 431 on, the answer was full and the rest must be asked for again.
             let answered = reply.parts.iter().take_while(|part| part.code != 431).count();
             if answered == 0 {
@@ -121,22 +134,39 @@ impl Link {
         Ok(found)
     }
 
+    /// The Message-IDs of all articles in these groups.
+    pub async fn articles_in(&self, groups: &[GroupId]) -> Result<Vec<MessageId>, NntpError> {
+        let blocks = self.headers_in(groups, "Message-ID").await?;
+        Ok(blocks
+            .iter()
+            .flat_map(|block| lines(block))
+            .filter_map(|line| numbered(line)?.1.parse().ok())
+            .collect())
+    }
+
+    /// For each group, the `HDR` block with one header of all its articles.
+    async fn headers_in(&self, groups: &[GroupId], header: &str) -> Result<Vec<Bytes>, NntpError> {
+        let all = Command::new("HDR", format_args!("{header} 1-")).with_block(225, 8 << 20);
+        let commands: Vec<_> =
+            groups.iter().flat_map(|group| [Command::new("GROUP", group), all.clone()]).collect();
+        let block = |pair: &[Reply]| if pair[0].code == 211 { pair[1].body.clone() } else { Bytes::new() };
+        Ok(self.all(&commands).await?.chunks(2).map(block).collect())
+    }
+
     /// For servers without `XUN-MANIFESTS`: finds the manifests among each group's articles.
     async fn manifests_by_number(
         &self,
         groups: &[GroupId],
     ) -> Result<Vec<Option<(MessageId, Bytes)>>, NntpError> {
-        let select = |group| Command::new("GROUP", group);
-        let controls = Command::new("HDR", "Control 1-").with_block(225, 8 << 20);
-        let listed = self
-            .all(&groups.iter().flat_map(|group| [select(group), controls.clone()]).collect::<Vec<_>>())
-            .await?;
         let (mut commands, mut owners) = (Vec::new(), Vec::new());
-        for (at, pair) in listed.chunks(2).enumerate().filter(|(_, pair)| pair[0].code == 211) {
-            let controls = lines(&pair[1].body).filter_map(numbered);
+        for (at, controls) in self.headers_in(groups, "Control").await?.iter().enumerate() {
+            let controls = lines(controls).filter_map(numbered);
             let numbers: Vec<_> = controls.filter(|&(_, control)| control == "manifest").collect();
             for (number, _) in numbers.iter().rev().take(CANDIDATES) {
-                commands.extend([select(&groups[at]), Command::new("ARTICLE", number).with_article()]);
+                commands.extend([
+                    Command::new("GROUP", &groups[at]),
+                    Command::new("ARTICLE", number).with_article(),
+                ]);
                 owners.push(at);
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{DAY, GroupId, Timestamp};
+use super::{DAY, GroupId, Timestamp, Wildmat};
 
 /// How long after its `Date` a key-bound manifest may expire (UN-RFC 0029 §3).
 pub(super) const MAX_LIFETIME: Timestamp = 730 * DAY;
@@ -41,6 +41,11 @@ impl KeyBound {
     /// Whether the group is key-bound. The whole name counts: `profile.old` is ordinary.
     pub fn contains(&self, group: &GroupId) -> bool {
         self.limit(group).is_some()
+    }
+
+    /// The pattern for all key-bound groups.
+    pub fn wildmat(&self) -> Wildmat {
+        Wildmat::lossy(&self.names().map(|name| format!("{name}@*")).collect::<Vec<_>>().join(","))
     }
 
     /// The names, in alphabetical order.

@@ -86,6 +86,12 @@ impl Policy {
         }
     }
 
+    /// The patterns of the key-bound names that it refuses.
+    pub fn refused_names(&self) -> impl Iterator<Item = &'static str> {
+        let names = [(self.profiles, "profile@*"), (self.avatars, "avatar@*"), (self.sites, "site@*")];
+        names.into_iter().filter(|(is_carried, _)| !is_carried).map(|(_, pattern)| pattern)
+    }
+
     /// Whether an article is worth offering to a peer with this policy (UN-RFC 0006 §3, 0025 §5).
     ///
     /// The level that the article claims is taken at its word. No peer takes a local group.

@@ -81,6 +81,9 @@ pub enum Refusal {
     /// A mirror is offered a post, an ordinary group, or a new group that it does not take.
     #[error("the node does not carry this kind of article or group")]
     NotCarried,
+    /// A key-bound group outside a partial node's ranges, which none of its users needs.
+    #[error("the group lies outside the partial node's ranges")]
+    OutOfRange,
 }
 
 impl Refusal {
@@ -109,6 +112,7 @@ impl Refusal {
         Self::Site,
         Self::Profile,
         Self::NotCarried,
+        Self::OutOfRange,
     ];
 
     /// A stable name for metrics and reports.
@@ -137,6 +141,7 @@ impl Refusal {
             Self::Site => "site",
             Self::Profile => "profile",
             Self::NotCarried => "not_carried",
+            Self::OutOfRange => "out_of_range",
         }
     }
 }

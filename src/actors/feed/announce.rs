@@ -56,6 +56,7 @@ impl Shared {
             Origin::Peer { peer, is_filling } => (Some(peer.config.name.clone()), is_filling),
             Origin::Watched | Origin::Home { .. } | Origin::HomesFeed => {
                 self.metrics.feed_articles.inc_by(articles.len() as u64);
+                self.keep_published(articles).await;
                 (None, false)
             }
         };

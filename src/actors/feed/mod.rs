@@ -4,6 +4,7 @@
 //! listener is the slow, durable backstop.
 
 mod announce;
+mod unlisted;
 
 use std::collections::HashSet;
 use std::convert::Infallible;

@@ -1,30 +1,34 @@
 //! The checks that every article goes through on its way home, off the network thread.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use crate::actors::{Peer, Shared};
 use crate::home::Terms;
-use crate::protocol::{self, Article, MessageId, Refusal, strip_reader_headers};
+use crate::protocol::{self, Article, GroupId, MessageId, Refusal, strip_reader_headers};
 use crate::runtime::blocking;
 
 type Checked = Vec<Result<Article, Refusal>>;
 
 impl Shared {
-    /// Checks copies that `peer` sent under these Message-IDs.
+    /// Checks copies that `peer` sent under these Message-IDs. The manifests of the groups `asked_for` are
+    /// needed whatever a partial node's ranges.
     pub(in crate::actors) async fn check(
         self: &Arc<Self>,
         peer: &Arc<Peer>,
         terms: &Arc<Terms>,
         copies: Vec<(MessageId, Bytes)>,
+        asked_for: HashSet<GroupId>,
     ) -> Checked {
         peer.metrics.fetched.inc_by(copies.len() as u64);
-        let peer = peer.clone();
+        let (shared, peer) = (self.clone(), peer.clone());
         let as_promised = move |id: MessageId, article: &Article| match article {
             _ if *article.id() != id => Err(Refusal::Signature),
             _ if !peer.config.accept.matches(article.group().as_str()) => Err(Refusal::NotAccepted),
-            _ => Ok(()),
+            _ if article.manifest().is_some() && asked_for.contains(article.group()) => Ok(()),
+            _ => shared.needs(article),
         };
         self.check_all(terms, copies, as_promised).await
     }

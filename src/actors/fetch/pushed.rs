@@ -97,7 +97,7 @@ impl Shared {
     ) -> Result<Vec<Outcome>, Failure> {
         let terms = self.home.terms().await?;
         let ids: Vec<_> = copies.iter().map(|(id, _)| id.clone()).collect();
-        let checked = self.check(peer, &terms, copies).await;
+        let checked = self.check(peer, &terms, copies, Default::default()).await;
         let articles = checked.iter().flatten().cloned().collect();
         let delivery =
             Delivery { peer: Some(peer.clone()), articles, source: Source::Pushed, may_wait: true };

@@ -130,6 +130,8 @@ impl Chunk {
         peer.outbound.update(fates, |entry, _, fate| {
             peer.metrics.count(Direction::Out, fate);
             match fate {
+                // What a partial peer does not carry is not counted against it.
+                Fate::Declined(Reason::Refused(Refusal::OutOfRange)) => {}
                 Fate::Declined(reason) => return Some(entry?.failed(reason, now)),
                 Fate::Accepted => closed.extend(entry?.difference?.theirs),
                 Fate::Duplicate | Fate::Missing => {}
@@ -169,6 +171,12 @@ fn screen(
         (_, None) => return Err(Fate::Declined(Reason::Deferred)),
         (_, Some(current)) if is_local(current) => return Err(Fate::Declined(Refusal::Local.into())),
         _ => {}
+    }
+    if shared.config.key_bound_names.contains(article.group())
+        && !greeting.scope.contains(article.group().into())
+        && article.kind() != Kind::Removal
+    {
+        return Err(Fate::Declined(Refusal::OutOfRange.into()));
     }
     if !peer.config.groups.matches(article.group().as_str()) {
         return Err(Fate::Declined(Reason::NotSent));

@@ -11,7 +11,6 @@ use crate::actors::fetch::{Claim, Delivery, Source, Verdict};
 use crate::actors::{Failure, Shared, offer};
 use crate::metrics::Fate;
 use crate::protocol::{Article, GroupId, Kind, MessageId, Refusal, strip_reader_headers};
-use crate::reconcile::Difference;
 use crate::store::{Direction, Entry, Reason};
 
 /// A post needs its group's manifest, which needs its owner's `ripe@`; each may first be waited for.
@@ -40,7 +39,7 @@ impl Decided {
 impl Pull {
     pub(super) async fn deliver(
         &self,
-        Batch { mut holder, received, not_received, failure }: Batch,
+        Batch { mut holder, received, asked_for: mut asked, not_received, failure }: Batch,
     ) -> Result<(), Failure> {
         let missing = not_received.iter().filter(|(_, fate)| *fate == Fate::Missing).count();
         if !received.is_empty() {
@@ -50,8 +49,7 @@ impl Pull {
         }
         let mut decided: Vec<_> =
             not_received.into_iter().map(|(wanted, fate)| Decided::new(wanted, fate)).collect();
-        let mut waiting = self.check(received, &mut decided).await?;
-        let mut asked = HashSet::new();
+        let mut waiting = self.check(received, &asked, &mut decided).await?;
         let mut lookups_left = if failure.is_some() { 0 } else { LOOKUP_ROUNDS };
         while !waiting.is_empty() {
             let needs = self.hand_in(&mut waiting, lookups_left > 0, &mut decided).await?;
@@ -61,7 +59,7 @@ impl Pull {
             let needs: Vec<_> = needs.into_iter().filter(|group| !asked.contains(group)).collect();
             lookups_left = if needs.is_empty() { 0 } else { lookups_left.saturating_sub(1) };
             let found = self.look_up(needs, &mut holder, &mut asked).await?;
-            waiting.extend(self.check(found, &mut decided).await?);
+            waiting.extend(self.check(found, &asked, &mut decided).await?);
         }
         self.record(decided).await?;
         failure.map_or(Ok(()), |failure| Err(failure.into()))
@@ -71,10 +69,11 @@ impl Pull {
     async fn check(
         &self,
         received: Vec<(Wanted, Bytes)>,
+        asked_for: &HashSet<GroupId>,
         decided: &mut Vec<Decided>,
     ) -> Result<Vec<(Wanted, Article)>, Failure> {
         let copies = received.iter().map(|(wanted, raw)| (wanted.id.clone(), raw.clone())).collect();
-        let checked = self.shared.check(&self.peer, &self.terms, copies).await;
+        let checked = self.shared.check(&self.peer, &self.terms, copies, asked_for.clone()).await;
         let mut passed = Vec::with_capacity(received.len());
         for ((wanted, raw), result) in received.into_iter().zip(checked) {
             match result {
@@ -159,23 +158,9 @@ impl Pull {
                 mine = others;
             }
         }
-        let found = self.link.manifests(&mine).await?;
-        let index = self.shared.home.index().read();
-        let wanted = |(group, found): (&GroupId, Option<(MessageId, Bytes)>)| {
-            let (id, raw) = found?;
-            let key = group.into();
-            let difference = Difference { key, ours: index.get(key).cloned(), theirs: Some(id.clone()) };
-            Some((
-                Wanted {
-                    id,
-                    difference: self.shared.config.key_bound_names.contains(group).then_some(difference),
-                },
-                raw,
-            ))
-        };
-        let found = mine.iter().zip(found).filter_map(wanted).collect();
+        let found = self.newer_manifests(&mine).await?;
         asked.extend(mine);
-        Ok(found)
+        Ok(found.into_iter().map(|(_, copy)| copy).collect())
     }
 
     /// Counts every fate, and writes to the ledgers what is neither at home nor gone.

@@ -1,6 +1,6 @@
 //! Fetching wanted articles from a peer, several batches ahead of their delivery.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
@@ -57,6 +57,8 @@ pub(super) enum Order {
 pub(super) struct Batch {
     pub holder: Holder<Claim>,
     pub received: Vec<(Wanted, Bytes)>,
+    /// Groups whose manifest is taken even outside a partial node's ranges.
+    pub asked_for: HashSet<GroupId>,
     pub not_received: Vec<(Wanted, Fate)>,
     /// What cut the batch short. What came before is still delivered.
     pub failure: Option<NntpError>,
@@ -72,7 +74,7 @@ struct Preview {
 }
 
 /// The fetching of one pass.
-pub(super) struct Pull {
+pub(in crate::actors) struct Pull {
     pub shared: Arc<Shared>,
     pub peer: Arc<Peer>,
     pub link: Arc<Link>,
@@ -102,7 +104,8 @@ impl Pull {
             [(ours.avatars, theirs.avatars), (ours.sites, theirs.sites), (ours.profiles, theirs.profiles)]
                 .contains(&(false, true))
                 || !(ours.excludes.is_nothing() || ours.excludes == theirs.excludes)
-                || !peer.config.accept.is_everything();
+                || !peer.config.accept.is_everything()
+                || !shared.config.scope.is_all();
         let tells = greeting.capabilities.has("HDR");
         Arc::new(Self {
             preview: Preview {
@@ -129,20 +132,20 @@ impl Pull {
     /// `pull`, less the names that home is certain to refuse.
     pub fn groups_to_list(&self) -> Wildmat {
         let (pull, policy) = (&self.peer.config.pull, &self.terms.info.policy);
-        let carried = match self.shared.config.key_bound_names.names().map(|name| format!("{name}@*")) {
-            names if policy.state_only && pull.is_everything() => names.collect::<Vec<_>>().join(","),
-            _ => pull.to_string(),
+        let carried = if policy.state_only && pull.is_everything() {
+            self.shared.config.key_bound_names.wildmat()
+        } else {
+            pull.clone()
         };
-        let kinds =
-            [(policy.profiles, ",!profile@*"), (policy.avatars, ",!avatar@*"), (policy.sites, ",!site@*")];
-        let narrowed =
-            kinds.iter().filter(|(taken, _)| !taken).fold(carried, |pattern, (_, refused)| pattern + refused);
+        let narrowed = policy
+            .refused_names()
+            .fold(carried.to_string(), |pattern, refused| format!("{pattern},!{refused}"));
         // The whole command must fit in 512 octets.
         narrowed.parse().ok().filter(|_| narrowed.len() < 450).unwrap_or_else(|| pull.clone())
     }
 
     /// Fetches and delivers everything in `wanted`. On success, each is at home, in the ledger or gone.
-    pub async fn fetch(
+    pub(super) async fn fetch(
         self: &Arc<Self>,
         wanted: BoxStream<'_, Result<Vec<Wanted>, Failure>>,
         order: Order,
@@ -220,7 +223,7 @@ impl Pull {
             }
         }
         self.pace.observe(received.iter().map(|(_, raw)| raw.len()));
-        Ok(Batch { holder, received, not_received, failure: answers.failure })
+        Ok(Batch { holder, received, asked_for: HashSet::new(), not_received, failure: answers.failure })
     }
 
     /// Leaves out what home has come by since it was listed.

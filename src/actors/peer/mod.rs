@@ -2,6 +2,7 @@
 
 mod delivery;
 mod download;
+mod named;
 mod pass;
 mod reconciliation;
 mod state;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use actix::{Actor, AsyncContext, AtomicResponse, Context, Handler, Message, Supervised, WrapFuture};
 
+pub(super) use self::download::Pull;
 use self::pass::Pass;
 pub use self::state::Peer;
 pub(super) use self::state::{Activity, Work};

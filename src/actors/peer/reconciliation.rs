@@ -11,7 +11,7 @@ use super::download::{Order, Pull, Wanted};
 use crate::actors::{Failure, Shared, Trigger, offer};
 use crate::home::Rounds;
 use crate::nntp::Greeting;
-use crate::reconcile::{Exchange, Findings, Limits, Scope, Settled};
+use crate::reconcile::{Exchange, Findings, Limits, Settled};
 use crate::store::{Entry, StoreError};
 
 /// Returns how many items the peer has.
@@ -24,7 +24,7 @@ pub(super) async fn run(pull: &Arc<Pull>, greeting: &Greeting, trigger: Trigger)
         move |shared| peer.outbound.set_gave_way(false).and_then(|()| settled(shared, &peer))
     });
     // A partial node is compared only where both sides carry state (UN-RFC 0040 §8).
-    let scope = shared.config.scope.intersect(&Scope::of(&greeting.info));
+    let scope = shared.config.scope.intersect(&greeting.scope);
     let exchange = Exchange::new(&scope, settled.await?, Limits::default(), rand::random());
     let mut rounds = Rounds::new(link, shared.home.index(), exchange);
 
@@ -42,6 +42,7 @@ pub(super) async fn run(pull: &Arc<Pull>, greeting: &Greeting, trigger: Trigger)
     peer.metrics.round_trips.inc_by(cost.round_trips.into());
     peer.metrics.reconcile_octets.inc_by(cost.octets);
     fetched?;
+    pull.obtain(&shared.partial.groups()).await?;
 
     peer.metrics.reconciliations[trigger.label()].inc();
     peer.metrics.reconcile_duration.observe(started.elapsed().as_secs_f64());

@@ -1,7 +1,7 @@
 //! All that the engine knows about one peer, shared by that peer's actors.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use crate::actors::{Backoff, Failure, Schedule, Shared};
 use crate::config::PeerConfig;
 use crate::home::Terms;
 use crate::metrics::{Metrics, PeerMetrics};
-use crate::nntp::Greeting;
+use crate::nntp::{Greeting, Link};
 use crate::protocol::{GroupId, MessageId, Refusal, Timestamp};
 use crate::store::{Direction, Entry, Ledger, Reason, Store, StoreError};
 
@@ -36,6 +36,8 @@ pub struct Peer {
     pub(in crate::actors) offer_bells: [Bell; 2],
     /// Items that the reconciliation under way expects to find beyond those it has.
     pub(in crate::actors) expected: AtomicU64,
+    /// Kept between a partial node's lookups, which have no time for dialling.
+    pub(in crate::actors) lookup_link: OnceLock<Arc<Link>>,
     standing: Mutex<Standing>,
 }
 
@@ -111,6 +113,7 @@ impl Peer {
             pass_bell: Bell::default(),
             offer_bells: Default::default(),
             expected: AtomicU64::new(0),
+            lookup_link: OnceLock::new(),
             standing: Mutex::default(),
             config,
         })
@@ -141,7 +144,8 @@ impl Peer {
         if !self.config.accept.matches(group.as_str()) {
             return Err(Refusal::NotAccepted);
         }
-        home.info.policy.carries(group, &shared.config.key_bound_names)
+        home.info.policy.carries(group, &shared.config.key_bound_names)?;
+        shared.needs_group(group)
     }
 
     /// Ends the wait after failed dials: the peer has just connected to us.

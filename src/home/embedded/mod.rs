@@ -14,6 +14,7 @@ use parking_lot::RwLock;
 use self::shelf::Shelf;
 use super::{GroupState, Home, HomeError, Ids, Outcome, Terms};
 use crate::config::{Config, Keys};
+use crate::nntp::Endpoint;
 use crate::protocol::{
     Article, BlobId, GroupId, KeyBound, MessageId, MinRipe, NodeInfo, Policy, Refusal, Timestamp,
     VERIFIES_RIPENING, Wildmat, mirror,
@@ -49,7 +50,13 @@ impl Embedded {
         };
         Ok(Self {
             shelf: Arc::new(Shelf::load(store, clock.now())?),
-            terms: Arc::new(Terms { info, losses: 0, reconciles: true, largest_blob: None }),
+            terms: Arc::new(Terms {
+                info,
+                losses: 0,
+                reconciles: true,
+                capabilities: Default::default(),
+                largest_blob: None,
+            }),
             key_bound: config.key_bound_names.clone(),
             clock: clock.clone(),
         })
@@ -85,6 +92,10 @@ impl Home for Embedded {
 
     fn has_other_sources(&self) -> bool {
         false
+    }
+
+    fn for_readers(&self) -> Option<Endpoint> {
+        None
     }
 
     fn known_terms(&self) -> Option<Arc<Terms>> {
@@ -129,10 +140,6 @@ impl Home for Embedded {
             None if is_held => GroupState::Carried([1; 3]),
             None => GroupState::Unknown,
         })
-    }
-
-    async fn numbered(&self, group: &GroupId, number: u64) -> Result<Option<(MessageId, Bytes)>, HomeError> {
-        Ok(self.manifests(std::slice::from_ref(group)).await?.pop().flatten().filter(|_| number == 1))
     }
 
     async fn news(&self, groups: &Wildmat, since: Timestamp) -> Result<Ids, HomeError> {

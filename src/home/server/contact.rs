@@ -106,6 +106,7 @@ impl Contact {
             info: greeting.info.clone(),
             losses: self.record.0.lock().losses,
             reconciles: greeting.capabilities.reconciles(),
+            capabilities: greeting.capabilities.clone(),
             largest_blob: greeting.capabilities.value("UNSEENET-BLOB"),
         });
         *self.confirmed.lock() = Some((greeting, terms.clone()));

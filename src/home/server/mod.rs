@@ -105,7 +105,7 @@ impl Server {
 fn found(reply: Reply) -> Result<Option<Reply>, NntpError> {
     match reply.code {
         220 => Ok(Some(reply)),
-        412 | 423 | 430 => Ok(None),
+        430 => Ok(None),
         _ => Err(reply.unexpected()),
     }
 }
@@ -118,6 +118,10 @@ impl Home for Server {
 
     fn has_other_sources(&self) -> bool {
         true
+    }
+
+    fn for_readers(&self) -> Option<Endpoint> {
+        Some(Endpoint { credentials: Credentials::default(), ..self.endpoint.clone() })
     }
 
     fn known_terms(&self) -> Option<Arc<Terms>> {
@@ -187,13 +191,6 @@ impl Home for Server {
             411 => Ok(GroupState::Unknown),
             _ => Err(reply.unexpected().into()),
         }
-    }
-
-    async fn numbered(&self, group: &GroupId, number: u64) -> Result<Option<(MessageId, Bytes)>, HomeError> {
-        let commands = [Command::new("GROUP", group), Command::new("ARTICLE", number).with_article()];
-        let mut replies = self.reader().await?.all(&commands).await?;
-        let article = replies.pop().filter(|_| replies[0].code == 211).map(found).transpose()?.flatten();
-        Ok(article.and_then(Reply::into_article))
     }
 
     async fn news(&self, groups: &Wildmat, since: Timestamp) -> Result<Ids, HomeError> {

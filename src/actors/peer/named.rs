@@ -1,0 +1,60 @@
+//! Fetching by the name of a group, rather than by a listed Message-ID.
+
+use bytes::Bytes;
+
+use super::download::{Batch, Pull, Wanted};
+use crate::actors::{Failure, Shared};
+use crate::protocol::{GroupId, MessageId, Refusal};
+use crate::reconcile::Difference;
+use crate::store::Entry;
+
+/// Groups whose manifests are brought up to date at a time.
+const AT_ONCE: usize = 256;
+
+impl Pull {
+    /// The peer's manifests of these groups, where they are not the ones in the index.
+    pub(super) async fn newer_manifests(
+        &self,
+        groups: &[GroupId],
+    ) -> Result<Vec<(GroupId, (Wanted, Bytes))>, Failure> {
+        let held = |group: &GroupId| self.shared.home.index().read().get(group.into()).cloned();
+        let found = self.link.manifests_unless(groups, &held).await?;
+        let wanted = |(group, found): (&GroupId, Option<(MessageId, Bytes)>)| {
+            let (id, raw) = found?;
+            let difference = Difference { key: group.into(), ours: held(group), theirs: Some(id.clone()) };
+            let difference = self.shared.config.key_bound_names.contains(group).then_some(difference);
+            Some((group.clone(), (Wanted { id, difference }, raw)))
+        };
+        Ok(groups.iter().zip(found).filter_map(wanted).collect())
+    }
+
+    /// Brings home the peer's manifests of these groups, whatever a partial node's ranges.
+    pub(in crate::actors) async fn obtain(&self, groups: &[GroupId]) -> Result<(), Failure> {
+        for groups in groups.chunks(AT_ONCE) {
+            let (asked_for, received) = self.newer_manifests(groups).await?.into_iter().unzip();
+            let holder = self.shared.intake.claims.holder();
+            self.deliver(Batch { holder, received, asked_for, not_received: Vec::new(), failure: None })
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Has the peer actor fetch the posts in groups that were of no use to us when they were listed.
+    pub(in crate::actors) async fn backfill(&self, groups: &[GroupId]) -> Result<(), Failure> {
+        let listed = self.link.articles_in(groups).await?;
+        let known = self.shared.home.knows(&listed.iter().collect::<Vec<_>>()).await?;
+        let lacking: Vec<_> =
+            listed.into_iter().zip(known).filter(|(_, known)| !known).map(|(id, _)| (id, ())).collect();
+        let ledger = self.peer.inbound.clone();
+        let queue = move |shared: &Shared| {
+            let now = shared.clock.now();
+            let is_open = |entry: &Entry| entry.reason != Refusal::OutOfRange.into();
+            ledger.update(lacking, |entry, id, ()| {
+                entry.filter(is_open).or_else(|| Some(Entry::queued(id, now, now)))
+            })
+        };
+        self.shared.on_disk(queue).await?;
+        self.peer.pass_bell.ring();
+        Ok(())
+    }
+}

@@ -1,0 +1,69 @@
+//! The commands that are passed on to home. No I/O.
+
+use bytes::Bytes;
+
+use crate::listener::request::{Request, Selector, text};
+use crate::protocol::{GroupId, Timestamp};
+
+/// A command for home.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(in crate::listener) struct Relayed {
+    /// The line with its end.
+    pub line: Bytes,
+    pub shape: Shape,
+}
+
+/// What must be known of a command to pass it and its reply on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(in crate::listener) enum Shape {
+    /// The reply's code tells whether a block follows.
+    Plain,
+    Group(Option<GroupId>),
+    ListGroup(Option<GroupId>),
+    NodeInfo,
+    NewNews(Option<Timestamp>),
+    Manifests,
+    Post,
+    /// With the size, if it is a number.
+    BlobPost(Option<usize>),
+    Watch,
+}
+
+impl Shape {
+    /// Whether the client speaks again before the command is over.
+    pub fn is_interactive(&self) -> bool {
+        matches!(self, Self::Post | Self::BlobPost(_) | Self::Watch)
+    }
+}
+
+impl Relayed {
+    /// None for a command that is not for home. `request` is the same line as the listener reads it.
+    pub fn of(line: &[u8], request: &Request) -> Option<Self> {
+        let mut words = text(line)?.split_ascii_whitespace();
+        let (name, first, second) = (words.next()?.to_ascii_uppercase(), words.next(), words.next());
+        let shape = match (name.as_str(), request) {
+            (_, Request::ListNodeInfo) => Shape::NodeInfo,
+            (_, Request::NewNews(_, since)) => Shape::NewNews(Some(*since)),
+            ("NEWNEWS", _) => Shape::NewNews(None),
+            ("GROUP", _) => Shape::Group(first.and_then(GroupId::parse)),
+            ("LISTGROUP", _) => Shape::ListGroup(first.and_then(GroupId::parse)),
+            ("XUN-MANIFESTS", _) => Shape::Manifests,
+            ("POST", _) => Shape::Post,
+            ("BLOBPOST", _) => Shape::BlobPost(second.and_then(|size| size.parse().ok())),
+            ("XUN-WATCH", _) => Shape::Watch,
+            (
+                "ARTICLE" | "HEAD" | "BODY" | "STAT" | "HDR" | "XHDR" | "OVER" | "XOVER" | "NEXT" | "LAST"
+                | "LIST" | "NEWGROUPS" | "DATE" | "HELP" | "BLOB" | "XUN-FETCH",
+                _,
+            )
+            | (_, Request::ModeReader) => Shape::Plain,
+            _ => return None,
+        };
+        Some(Self { line: [line, b"\r\n"].concat().into(), shape })
+    }
+
+    /// Whether a peer is better served by the engine, whose connection home takes for a peer's.
+    pub fn is_for_the_engine(request: &Request) -> bool {
+        matches!(request, Request::Read(_, Selector::Id(_)) | Request::Manifests)
+    }
+}

@@ -1,0 +1,89 @@
+//! The relayed commands in which the client speaks twice: `POST`, `BLOBPOST` and `XUN-WATCH`.
+
+use std::time::Duration;
+
+use super::command::{Relayed, Shape};
+use crate::listener::session::{End, LONGEST_LINE, Session};
+use crate::nntp::Connection;
+use crate::nntp::framing::write_block;
+use crate::protocol::{Article, Refusal};
+use crate::runtime::blocking;
+
+const BLOB_PIECE: usize = 64 << 10;
+/// A watching server says something at least every 300 s.
+const WATCH_SILENCE: Duration = Duration::from_secs(660);
+
+impl Session {
+    pub(super) async fn relay_interactive(
+        &mut self,
+        home: &mut Connection,
+        Relayed { line, shape }: Relayed,
+    ) -> Result<(), End> {
+        home.writer.write(&line).await.map_err(End::home_has_gone)?;
+        let status = self.pass_on_status(&mut home.reader).await?;
+        self.out.flush().await?;
+        match shape {
+            Shape::Post if status.is("340") => self.pass_on_post(home).await,
+            Shape::BlobPost(Some(size)) if status.is("345") => self.pass_on_blob(home, size).await,
+            // Home has read a size that we cannot, so we do not know where the blob ends.
+            Shape::BlobPost(None) if status.is("345") => Err(End::Abruptly),
+            Shape::Watch if status.is("290") => self.pass_on_watch(home).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn pass_on_post(&mut self, home: &mut Connection) -> Result<(), End> {
+        let raw = self.article_block().await?;
+        let parsed = blocking({
+            let raw = raw.clone();
+            || Article::parse(raw)
+        });
+        let parsed = parsed.await;
+        // Home awaits a block. In place of a manifest that fails our screen it gets an empty one, and refuses that.
+        let mut block = Vec::new();
+        write_block(&mut block, if matches!(parsed, Err(Refusal::Fields)) { b"" } else { &raw });
+        home.writer.write(&block).await.map_err(End::home_has_gone)?;
+        if self.pass_on_status(&mut home.reader).await?.is("240")
+            && let Some(manifest) =
+                parsed.ok().filter(|article| article.manifest().is_some_and(|manifest| !manifest.local))
+        {
+            self.shared.keep_own(manifest.group()).await;
+        }
+        Ok(())
+    }
+
+    async fn pass_on_blob(&mut self, home: &mut Connection, size: usize) -> Result<(), End> {
+        for start in (0..size).step_by(BLOB_PIECE) {
+            let piece = self.reader.octets(BLOB_PIECE.min(size - start)).await?;
+            home.writer.write(&piece).await.map_err(End::home_has_gone)?;
+        }
+        self.pass_on_status(&mut home.reader).await.map(drop)
+    }
+
+    async fn pass_on_watch(&mut self, home: &mut Connection) -> Result<(), End> {
+        let mut is_done = false;
+        loop {
+            let is_from_home = tokio::select! {
+                arrived = tokio::time::timeout(WATCH_SILENCE, home.reader.arrival()) => {
+                    arrived.map_err(|_| End::HOME_HAS_GONE)?.map(|()| true).map_err(End::home_has_gone)?
+                }
+                arrived = self.reader.arrival(), if !is_done => arrived.map(|()| false)?,
+            };
+            if is_from_home {
+                if self.pass_on_status(&mut home.reader).await?.is("292") {
+                    return Ok(());
+                }
+                if home.reader.unread().is_empty() {
+                    self.out.flush().await?;
+                }
+                self.out.flush_if_full().await?;
+            } else if self.reader.line(LONGEST_LINE).await?.trim_ascii().eq_ignore_ascii_case(b"DONE") {
+                // A watching server ignores every other line.
+                home.writer.write(b"DONE\r\n").await.map_err(End::home_has_gone)?;
+                is_done = true;
+            } else {
+                self.count(1, false).await;
+            }
+        }
+    }
+}

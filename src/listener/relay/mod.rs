@@ -1,0 +1,90 @@
+//! Standing in front of a server: each reader's commands go to home on a connection of that reader's own.
+//!
+//! That connection never logs in, and only commands whose shape we know are passed on. So a reader has at home
+//! exactly the rights that it would have had there, and cannot slip in a command of its own as data.
+
+mod command;
+mod interactive;
+mod replies;
+
+use std::collections::HashSet;
+
+pub(super) use self::command::Relayed;
+use self::command::Shape;
+use super::session::{End, Session};
+use crate::home::HomeError;
+use crate::nntp::{Connection, NntpError};
+use crate::protocol::GroupId;
+
+/// Pipelined commands are passed on together up to this size. The sockets hold that much, so home cannot be
+/// stuck writing to us while we are stuck writing to it.
+const BATCH_OCTETS: usize = 32 << 10;
+const BATCH_COMMANDS: usize = 256;
+
+impl Session {
+    /// Passes on `first`, and the commands that have arrived behind it and need no go-ahead.
+    pub(super) async fn relay(&mut self, first: Relayed) -> Result<(), End> {
+        let mut home = match (self.home.take(), self.shared.home.for_readers()) {
+            (Some(home), _) => home,
+            (None, Some(endpoint)) => Box::new(endpoint.connect().await.map_err(HomeError::from)?),
+            (None, None) => return Err(End::HOME_HAS_GONE),
+        };
+        let relayed = if first.shape.is_interactive() {
+            self.relay_interactive(&mut home, first).await
+        } else {
+            self.relay_batch(&mut home, first).await
+        };
+        self.home = Some(home);
+        relayed
+    }
+
+    async fn relay_batch(&mut self, home: &mut Connection, first: Relayed) -> Result<(), End> {
+        let (mut octets, mut shapes, mut asked_for) = (Vec::new(), Vec::new(), Vec::<GroupId>::new());
+        let mut next = Some(first);
+        while let Some(Relayed { line, shape }) = next {
+            octets.extend_from_slice(&line);
+            match &shape {
+                Shape::Manifests => asked_for.extend(self.pass_on_lookup(&mut octets).await?),
+                Shape::Group(group) | Shape::ListGroup(group) => asked_for.extend(group.clone()),
+                Shape::NewNews(..) => self.count(super::reading::NEWNEWS_COST, false).await,
+                _ => {}
+            }
+            shapes.push(shape);
+            next = if octets.len() < BATCH_OCTETS && shapes.len() < BATCH_COMMANDS {
+                self.next_relayed().await?
+            } else {
+                None
+            };
+        }
+        self.count(shapes.len() - 1, false).await;
+        self.look_up(asked_for).await;
+        home.writer.write(&octets).await.map_err(End::home_has_gone)?;
+        for shape in shapes {
+            let unlisted = match &shape {
+                Shape::NewNews(Some(since)) => self.shared.listed_as_state(*since).await?,
+                _ => HashSet::new(),
+            };
+            self.pass_on_reply(&mut home.reader, &shape, &unlisted).await?;
+        }
+        Ok(())
+    }
+
+    /// Appends the block of an `XUN-MANIFESTS`, and returns its groups.
+    async fn pass_on_lookup(&mut self, octets: &mut Vec<u8>) -> Result<Vec<GroupId>, End> {
+        // One that is too large becomes an empty one, which home refuses in the same way.
+        let block = self.block(super::state::LOOKUP_BLOCK).await?.unwrap_or_default();
+        crate::nntp::framing::write_block(octets, &block);
+        let asked = super::state::parse_lookup(&block).unwrap_or_default();
+        self.count(asked.len() / 8, false).await;
+        Ok(asked.into_iter().filter_map(|asked| asked.group).collect())
+    }
+}
+
+impl End {
+    /// To the reader it looks as it would at home.
+    const HOME_HAS_GONE: Self = Self::Abruptly;
+
+    fn home_has_gone(_: NntpError) -> Self {
+        Self::HOME_HAS_GONE
+    }
+}

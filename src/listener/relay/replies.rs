@@ -1,0 +1,127 @@
+//! Passing home's replies on, a piece at a time, with key-bound groups left out of the lists (UN-RFC 0040 §3).
+
+use std::collections::HashSet;
+
+use bytes::Bytes;
+
+use super::command::Shape;
+use crate::listener::session::{End, Session};
+use crate::nntp::Reader;
+use crate::nntp::framing::write_lines;
+use crate::protocol::{GroupId, MessageId};
+
+const STATUS_LINE: usize = 4096;
+const NODE_INFO: usize = 1 << 20;
+const BLOB_PIECE: usize = 64 << 10;
+
+type LineFilter<'a> = dyn Fn(&[u8]) -> bool + Sync + 'a;
+
+/// A status line from home.
+pub(super) struct Status(Bytes);
+
+impl Status {
+    pub fn is(&self, code: &str) -> bool {
+        self.0.starts_with(code.as_bytes())
+    }
+
+    fn number(&self) -> usize {
+        self.0
+            .split(|&octet| octet == b' ')
+            .nth(1)
+            .and_then(|word| str::from_utf8(word).ok()?.parse().ok())
+            .unwrap_or_default()
+    }
+}
+
+impl Session {
+    pub(super) async fn pass_on_status(&mut self, home: &mut Reader) -> Result<Status, End> {
+        // What has gathered goes out rather than wait for home.
+        if home.unread().is_empty() {
+            self.out.flush().await?;
+        }
+        let line = home.line(STATUS_LINE).await.map_err(End::home_has_gone)?;
+        self.out.buffer.extend([&line[..], b"\r\n"].concat());
+        Ok(Status(line))
+    }
+
+    /// `unlisted` are the IDs to leave out of a `NEWNEWS` answer.
+    pub(super) async fn pass_on_reply(
+        &mut self,
+        home: &mut Reader,
+        shape: &Shape,
+        unlisted: &HashSet<MessageId>,
+    ) -> Result<(), End> {
+        let status = self.pass_on_status(home).await?;
+        let shared = self.shared.clone();
+        let is_ordinary = |line: &[u8]| {
+            let group = str::from_utf8(line)
+                .ok()
+                .and_then(|line| GroupId::parse(line.split_ascii_whitespace().next()?));
+            group.is_none_or(|group| !shared.config.key_bound_names.contains(&group))
+        };
+        let is_news =
+            |line: &[u8]| MessageId::parse(line.trim_ascii()).is_none_or(|id| !unlisted.contains(&id));
+        match (status.0.get(..3).unwrap_or_default(), shape) {
+            (b"215", Shape::NodeInfo) => self.pass_on_node_info(home).await?,
+            (b"215" | b"231", _) => self.pass_on_block(home, Some(&is_ordinary)).await?,
+            (b"230", _) if !unlisted.is_empty() => self.pass_on_block(home, Some(&is_news)).await?,
+            (b"100" | b"220" | b"221" | b"222" | b"224" | b"225" | b"230", _)
+            | (b"211", Shape::ListGroup(_)) => self.pass_on_block(home, None).await?,
+            (b"296", _) => {
+                for _ in 0..status.number() {
+                    if self.pass_on_status(home).await?.is("220") {
+                        self.pass_on_block(home, None).await?;
+                    }
+                }
+            }
+            (b"226", _) => {
+                for start in (0..status.number()).step_by(BLOB_PIECE) {
+                    let piece = home
+                        .octets(BLOB_PIECE.min(status.number() - start))
+                        .await
+                        .map_err(End::home_has_gone)?;
+                    self.out.buffer.extend_from_slice(&piece);
+                    self.out.flush_if_full().await?;
+                }
+            }
+            _ => {}
+        }
+        Ok(self.out.flush_if_full().await?)
+    }
+
+    async fn pass_on_block(&mut self, home: &mut Reader, keep: Option<&LineFilter<'_>>) -> Result<(), End> {
+        loop {
+            let piece = home.piece().await.map_err(End::home_has_gone)?;
+            match keep {
+                Some(keep) => piece
+                    .lines
+                    .split_inclusive(|&octet| octet == b'\n')
+                    .filter(|line| keep(line))
+                    .for_each(|line| write_lines(&mut self.out.buffer, line)),
+                None => write_lines(&mut self.out.buffer, &piece.lines),
+            }
+            if piece.is_last {
+                self.out.line(".");
+                return Ok(());
+            }
+            self.out.flush_if_full().await?;
+        }
+    }
+
+    /// Home's own words, but for the key that peers meet here and the ranges of a partial node.
+    async fn pass_on_node_info(&mut self, home: &mut Reader) -> Result<(), End> {
+        let mut block = home.block(NODE_INFO).await.map_err(End::home_has_gone)?;
+        if let Ok(serde_json::Value::Object(stated)) = serde_json::from_slice(&block) {
+            let mut info = stated.clone();
+            info.insert("node_key".into(), self.shared.keys.identity.public().to_string().into());
+            info.extend(
+                self.shared.config.key_bound.clone().map(|prefixes| ("key_bound".into(), prefixes.into())),
+            );
+            if info != stated {
+                block = serde_json::Value::from(info).to_string().into();
+            }
+        }
+        crate::nntp::framing::write_block(&mut self.out.buffer, &block);
+        Ok(())
+    }
+}

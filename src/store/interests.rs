@@ -1,0 +1,47 @@
+//! The key-bound groups outside a partial node's ranges that its users need.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Store, StoreError, decode, encode};
+use crate::protocol::{GroupId, Timestamp};
+
+/// Why a group is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Interest {
+    /// A user of this node owns it.
+    Own,
+    /// A user last asked for it at about this time.
+    Asked(Timestamp),
+}
+
+/// The stored interests.
+pub struct Interests {
+    store: Store,
+    tree: sled::Tree,
+}
+
+impl Interests {
+    /// Opens or creates them.
+    pub fn open(store: &Store) -> Result<Self, StoreError> {
+        Ok(Self { store: store.clone(), tree: store.tree("interests")? })
+    }
+
+    /// All of them.
+    pub fn all(&self) -> impl Iterator<Item = Result<(GroupId, Interest), StoreError>> {
+        self.tree.iter().map(|pair| {
+            self.store.watch(|| {
+                pair.map_err(Into::into)
+                    .and_then(|(group, interest)| Ok((decode(&group)?, decode(&interest)?)))
+            })
+        })
+    }
+
+    /// Sets or, with None, ends each.
+    pub fn set(&self, changes: &[(GroupId, Option<Interest>)]) -> Result<(), StoreError> {
+        let set = |(group, interest): &(GroupId, Option<Interest>)| match interest {
+            Some(interest) => self.tree.insert(encode(group), encode(interest)).map(drop),
+            None => self.tree.remove(encode(group)).map(drop),
+        };
+        self.store.write(|| Ok(changes.iter().try_for_each(set)?))
+    }
+}
