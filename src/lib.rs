@@ -1,11 +1,13 @@
 //! A peering engine that keeps a news server in step with its peers.
 //!
-//! [`protocol`] and [`reconcile`] do no I/O, and are all there is without the feature `engine`. Each module
+//! [`protocol`], [`reconcile`] and [`repair`] do no I/O, and are all there is without the feature `engine`. Each module
 //! below imports only from those declared before it.
 
 pub mod protocol;
 
 pub mod reconcile;
+
+pub mod repair;
 
 #[cfg(feature = "engine")]
 pub mod runtime;

@@ -19,6 +19,8 @@ pub const ACTORS: [&str; 6] = ["fetch", "peer", "offer", "feed", "scheduler", "u
 /// Why a reconciliation runs, as `instep_reconciliations_total` has it.
 pub const TRIGGERS: [&str; 7] =
     ["first_contact", "long_absence", "daily", "operator", "terms_changed", "clock_jump", "overflow"];
+/// How a repair is made, as `instep_repairs_total` has it.
+pub const REPAIR_WAYS: [&str; 2] = ["negentropy", "listing"];
 const DIRECTIONS: [Direction; 2] = [Direction::In, Direction::Out];
 
 /// What became of one article on its way, in the words of news operators.
@@ -86,6 +88,7 @@ pub struct Metrics {
     errors: IntCounterVec,
     octets: IntCounterVec,
     reconciliations: IntCounterVec,
+    repairs: [IntCounterVec; 3],
     reconcile_duration: HistogramVec,
     counters: [IntCounterVec; 6],
     gauges: [IntGaugeVec; 10],
@@ -103,6 +106,12 @@ const PEER_COUNTERS: [(&str, &str); 6] = [
     ),
     ("reconcile_round_trips_total", "Round trips spent on reconciling."),
     ("reconcile_bytes_total", "Range lines sent and received."),
+];
+
+const REPAIR_COUNTERS: [(&str, &str); 3] = [
+    ("repairs_total", "Repairs of articles below the cursor."),
+    ("repairs_unfinished_total", "Those of them that ran out of rounds."),
+    ("repair_articles_total", "Articles fetched by repairs."),
 ];
 
 const PEER_GAUGES: [(&str, &str); 10] = [
@@ -238,6 +247,7 @@ impl Default for Metrics {
             ),
             reconcile_duration: new
                 .add(HistogramVec::new(duration.buckets(vec![1.0, 5.0, 30.0, 300.0, 3600.0]), &["peer"])),
+            repairs: REPAIR_COUNTERS.map(|(name, help)| new.counters(name, help, &["peer", "way"])),
             counters: PEER_COUNTERS.map(|(name, help)| new.counters(name, help, &["peer"])),
             gauges: PEER_GAUGES.map(|(name, help)| new.gauges(name, help, &["peer"])),
             declined: new.gauges(
@@ -305,6 +315,7 @@ impl Metrics {
             reconciliations: by_label(&self.reconciliations, &TRIGGERS),
             reconcile_duration: self.reconcile_duration.with_label_values(&[name]),
             declined: DIRECTIONS.map(|way| self.declined.with_label_values(&[name, way.label()])),
+            repairs: self.repairs.each_ref().map(|counters| by_label(counters, &REPAIR_WAYS)),
             traffic: Traffic { received, sent },
             found,
             fetched,
@@ -335,6 +346,7 @@ type ByLabel = BTreeMap<&'static str, IntCounter>;
 pub struct PeerMetrics {
     articles: [ByLabel; 2],
     refusals: [ByLabel; 2],
+    repairs: [ByLabel; 3],
     pub errors: ByLabel,
     pub reconciliations: ByLabel,
     pub reconcile_duration: Histogram,
@@ -366,6 +378,8 @@ pub struct Tally {
     pub round_trips: u64,
     /// Range lines, both ways.
     pub reconcile_bytes: u64,
+    /// Repairs made.
+    pub repairs: u64,
     /// Articles that the peer listed and home lacked.
     pub found: u64,
     /// Articles received.
@@ -391,6 +405,13 @@ impl PeerMetrics {
         }
     }
 
+    /// Counts one repair.
+    pub fn count_repair(&self, way: &str, finished: bool, articles: u64) {
+        for (counters, count) in self.repairs.iter().zip([1, u64::from(!finished), articles]) {
+            counters[way].inc_by(count);
+        }
+    }
+
     /// The counts since the engine started.
     pub fn tally(&self) -> Tally {
         let reasons = |direction: Direction| {
@@ -402,6 +423,7 @@ impl PeerMetrics {
         Tally {
             round_trips: self.round_trips.get(),
             reconcile_bytes: self.reconcile_octets.get(),
+            repairs: self.repairs[0].values().map(IntCounter::get).sum(),
             found: self.found.get(),
             fetched: self.fetched.get(),
             accepted: self.articles[Direction::In as usize]["accepted"].get(),
@@ -425,6 +447,7 @@ impl Tally {
         Self {
             round_trips: self.round_trips - earlier.round_trips,
             reconcile_bytes: self.reconcile_bytes - earlier.reconcile_bytes,
+            repairs: self.repairs - earlier.repairs,
             found: self.found - earlier.found,
             fetched: self.fetched - earlier.fetched,
             accepted: self.accepted - earlier.accepted,

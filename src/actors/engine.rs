@@ -12,6 +12,7 @@ use super::fetch::{FetchActor, Intake};
 use super::offer::{OfferActor, OfferNow, Share};
 use super::partial::Partial;
 use super::peer::{PassNow, PeerActor};
+use super::repair::Inventory;
 use super::report::{PeerReport, SyncReport};
 use super::scheduler::Scheduler;
 use super::supervisor::Supervisor;
@@ -54,6 +55,7 @@ impl Engine {
             let home = <dyn Home>::open(&config, &keys, &store, &clock)?;
             let arrivals = Arrivals::open(&store)?;
             Ok::<_, HomeError>(Arc::new(Shared {
+                inventory: Inventory::open(&store)?,
                 partial: Partial::open(&store)?,
                 stopping: CancellationToken::new(),
                 lists_no_state: Default::default(),
@@ -132,8 +134,9 @@ impl Engine {
         }
     }
 
-    /// One whole pass over all peers, or over the one named: reconciliation, pull and offers.
-    pub async fn sync(&self, only: Option<&str>) -> SyncReport {
+    /// One whole pass over all peers, or over the one named: reconciliation, pull, repair if asked
+    /// for or due, and offers.
+    pub async fn sync(&self, only: Option<&str>, repair: bool) -> SyncReport {
         let mut teams = self.teams.borrow().clone();
         // A peer that only calls us need not be reachable.
         let is_dialled = |peer: &Peer| peer.is_pulled() || !peer.config.groups.is_nothing();
@@ -145,7 +148,7 @@ impl Engine {
             self.shared.refresh_index().await?;
             self.shared.catch_up().await?;
             try_join_all(teams.iter().map(|team| team.hasten(&self.shared))).await?;
-            results = join_all(teams.iter().map(|team| team.pass(Trigger::Operator))).await;
+            results = join_all(teams.iter().map(|team| team.pass(Trigger::Operator, repair))).await;
             // Only now has everything from every peer been queued for the others.
             let finish = |(team, result): (_, Result<_, _>)| async move {
                 result?;
@@ -182,8 +185,8 @@ impl Drop for Engine {
 }
 
 impl Team {
-    async fn pass(&self, trigger: Trigger) -> Result<(), Failure> {
-        self.passes.send(PassNow(trigger)).await?
+    async fn pass(&self, trigger: Trigger, repair: bool) -> Result<(), Failure> {
+        self.passes.send(PassNow { trigger, repair }).await?
     }
 
     /// Makes due what was put off only by circumstances.
@@ -217,7 +220,7 @@ impl Team {
             {
                 return Ok(());
             }
-            self.pass(Trigger::Overflow).await?;
+            self.pass(Trigger::Overflow, false).await?;
         }
     }
 }

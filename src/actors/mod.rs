@@ -19,6 +19,7 @@ mod offer;
 mod pace;
 mod partial;
 mod peer;
+pub mod repair;
 mod report;
 mod schedule;
 mod scheduler;

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use serde::{Deserialize, Serialize};
 
 use super::peer::{Activity, Work};
+use super::repair::Repair;
 use super::{Failure, Judgement, Peer, Shared, Trigger};
 use crate::metrics::Tally;
 use crate::protocol::Timestamp;
@@ -38,6 +39,8 @@ pub struct PeerReport {
     pub error: Option<String>,
     /// Whether it took us for a peer.
     pub logged_in: bool,
+    /// The repair that was part of it.
+    pub repair: Option<Repair>,
     /// Offers still waiting.
     pub backlog: u64,
     /// What was done.
@@ -54,12 +57,14 @@ impl SyncReport {
 
 impl PeerReport {
     pub(super) fn new(peer: &Peer, before: &Tally, result: Result<(), Failure>) -> Self {
+        let (tally, record) = (peer.metrics.tally().since(before), peer.record.lock().clone());
         Self {
+            repair: record.repair.filter(|_| tally.repairs > 0),
             name: peer.config.name.clone(),
             error: result.err().map(|error| error.to_string()),
-            logged_in: peer.record.lock().logged_in == Some(true),
+            logged_in: record.logged_in == Some(true),
             backlog: peer.outbound.totals().backlog(),
-            tally: peer.metrics.tally().since(before),
+            tally,
         }
     }
 }
@@ -86,7 +91,7 @@ pub struct Status {
 pub struct PeerStatus {
     /// The peer.
     pub name: String,
-    /// `new`, `idle`, `connecting`, `reconciling`, `pulling` or `failing`.
+    /// `new`, `idle`, `connecting`, `reconciling`, `pulling`, `repairing` or `failing`.
     pub state: String,
     /// Whether it took us for a peer at the last contact.
     pub logged_in: Option<bool>,
@@ -100,6 +105,8 @@ pub struct PeerStatus {
     pub last_pull: Option<Timestamp>,
     /// When the next is due, or is tried again.
     pub next_pull: Option<Timestamp>,
+    /// The last repair.
+    pub repair: Option<Repair>,
     /// Articles of the peer that home is yet to get.
     pub missing: u64,
     /// Articles of the peer that home does not take, by reason. `stale` ones lose to a manifest at home.
@@ -135,6 +142,7 @@ impl PeerStatus {
         let state = match peer.activity() {
             Activity::Reconciling => "reconciling",
             Activity::Pulling => "pulling",
+            Activity::Repairing => "repairing",
             _ if record.error.is_some() => "failing",
             Activity::Connecting => "connecting",
             Activity::Idle if record.logged_in.is_none() => "new",
@@ -157,6 +165,7 @@ impl PeerStatus {
             trigger: next.map(|(_, trigger)| trigger),
             last_pull: record.schedule.last_pulled,
             next_pull: peer.is_pulled().then(|| retry.unwrap_or(record.schedule.next_pull.max(now))),
+            repair: record.repair,
             missing: peer.inbound.totals().backlog() + expected,
             declined: declined(&peer.inbound),
             declined_by_peer: declined(&peer.outbound),

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::blobs::Blobs;
 use super::fetch::Intake;
 use super::partial::Partial;
+use super::repair::Inventory;
 use super::{Failure, Peer};
 use crate::config::{Config, Keys};
 use crate::home::{Home, HomeError, Terms};
@@ -37,6 +38,7 @@ pub struct Shared {
     pub(super) intake: Intake,
     pub(super) blobs: Blobs,
     pub(super) partial: Partial,
+    pub(super) inventory: Inventory,
     /// Fires when the engine stops, for work that belongs to no actor.
     pub(super) stopping: CancellationToken,
     /// The terms of a home that was seen to list no key-bound state.

@@ -136,6 +136,7 @@ async fn converge(members: &[Member]) -> anyhow::Result<bool> {
         status.peers.iter().map(|peer| PeerReport {
             name: format!("{} with {}", member.name, peer.name),
             error: None,
+            repair: None,
             logged_in: peer.logged_in == Some(true),
             backlog: peer.backlog,
             tally: peer.tally.clone(),

@@ -76,6 +76,7 @@ fn lines(peer: &PeerStatus, now: Timestamp) -> Vec<(&'static str, String)> {
         ("backlog", format!("{} waiting{age}", peer.backlog)),
         ("home is", format!("{}{}", peer.completeness.verdict, shortfall.unwrap_or_default())),
     ];
+    lines.extend(peer.repair.map(|repair| ("repaired", format!("{} {repair}", when(repair.at, now)))));
     lines.extend(
         peer.last_error
             .as_ref()

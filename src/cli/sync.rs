@@ -17,6 +17,9 @@ pub(super) struct Options {
     /// Only this peer
     #[arg(long, value_name = "NAME")]
     peer: Option<String>,
+    /// Also look for articles that lie below the cursor
+    #[arg(long)]
+    repair: bool,
     /// Report as JSON
     #[arg(long)]
     json: bool,
@@ -35,7 +38,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
         biased;
         Ok(never) = show_progress(&access, options.peer.as_deref()) => match never {},
         Ok(never) = access.answer_others() => match never {},
-        report = access.ask(Request::Sync(options.peer.clone())) => report?,
+        report = access.ask(Request::Sync { only: options.peer.clone(), repair: options.repair }) => report?,
         () = stop => {
             access.close().await?;
             anyhow::bail!("interrupted; the next pass goes on from here");
@@ -45,6 +48,11 @@ pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
         print_json(&report)?;
     } else if !report.peers.is_empty() {
         print(summary("peer", &report.peers));
+        for peer in &report.peers {
+            peer.repair
+                .iter()
+                .for_each(|repair| print(format_args!("Repaired from {} {repair}.", peer.name)));
+        }
     }
     let status: Option<Status> = access.ask(Request::Status).await.ok();
     if status.is_some_and(|status| status.held_back) {

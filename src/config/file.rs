@@ -2,18 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::{Config, HomeConfig, Limits, Password, PeerConfig, ServerConfig};
+use super::{Config, HomeConfig, Limits, Password, PeerConfig, ServerConfig, Url};
 use crate::nntp::Address;
 use crate::protocol::{
     GroupId, KeyBound, MAX_ARTICLE, MinRipe, Policy, PublicKey, VERIFIES_RIPENING, Wildmat,
 };
 use crate::reconcile::Scope;
 
+const DEFAULT_REPAIR_DAYS: u16 = 7;
 const DEFAULT_MAX_AGED_MANIFESTS: u64 = 5000;
 
 /// What is wrong, and at which octet of the file.
@@ -33,6 +35,7 @@ struct File {
     name: Option<Spanned<String>>,
     listen: Option<Spanned<String>>,
     http: Option<Spanned<String>>,
+    repair_http: Option<Spanned<String>>,
     socks: Option<Address>,
     key_bound: Option<Spanned<Value>>,
     #[serde(default)]
@@ -88,6 +91,8 @@ struct Peer {
     accept: Wildmat,
     #[serde(default)]
     via_socks: bool,
+    url: Option<Spanned<String>>,
+    repair_days: Option<u16>,
 }
 
 pub(super) fn parse(text: &str, directory: &Path) -> Result<Config, Mistake> {
@@ -108,17 +113,13 @@ pub(super) fn parse(text: &str, directory: &Path) -> Result<Config, Mistake> {
         }
     };
     let (key_bound, scope) = file.key_bound.as_ref().map_or_else(|| Ok((None, Scope::all())), prefixes)?;
-    let (listen, http) =
-        (file.listen.as_ref().map(socket).transpose()?, file.http.as_ref().map(socket).transpose()?);
-    if let Some(text) = file.http.filter(|_| listen == http && http.is_some_and(|socket| socket.port() != 0))
-    {
-        return Err(mistake(&text, "`http` and `listen` need different ports"));
-    }
+    let [listen, http, repair_http] = sockets([&file.listen, &file.http, &file.repair_http])?;
     Ok(Config {
         data_dir: directory.join(file.data_dir.unwrap_or_else(|| "instep-data".into())),
         name: file.name.as_ref().map(name).transpose()?,
         listen,
         http,
+        repair_http,
         key_bound,
         scope,
         key_bound_names: names(&file.key_bound_names)?,
@@ -127,6 +128,30 @@ pub(super) fn parse(text: &str, directory: &Path) -> Result<Config, Mistake> {
         peers: peers(file.peer, file.socks.as_ref())?,
         socks: file.socks,
     })
+}
+
+fn sockets<const N: usize>(
+    written: [&Option<Spanned<String>>; N],
+) -> Result<[Option<SocketAddr>; N], Mistake> {
+    let mut sockets = [None; N];
+    for (at, text) in written.into_iter().enumerate().filter_map(|(at, text)| Some((at, text.as_ref()?))) {
+        let socket = socket(text)?;
+        if socket.port() != 0 && sockets.contains(&Some(socket)) {
+            return Err(mistake(text, "`listen`, `http` and `repair_http` need different ports"));
+        }
+        sockets[at] = Some(socket);
+    }
+    Ok(sockets)
+}
+
+fn url(text: &str) -> Option<(Address, String)> {
+    let uri: hyper::Uri = text.trim().parse().ok()?;
+    let authority = uri.authority().filter(|authority| {
+        uri.scheme_str() == Some("http") && uri.query().is_none() && !authority.as_str().contains('@')
+    })?;
+    let port =
+        authority.as_str().strip_prefix(authority.host()).filter(|port| !port.is_empty()).unwrap_or(":80");
+    Some((format!("{}{port}", authority.host()).parse().ok()?, uri.path().trim_end_matches('/').to_owned()))
 }
 
 /// A port alone, or `localhost`, means loopback.
@@ -237,17 +262,29 @@ fn peers(written: Vec<Peer>, socks: Option<&Address>) -> Result<Vec<PeerConfig>,
         {
             return Err(mistake(key, format!("peer {:?} already has this key", other.name)));
         }
-        let needs_proxy = peer.via_socks || peer.address.get_ref().is_onion();
-        if needs_proxy && socks.is_none() {
-            let cause = format!(
-                "peer {name:?} is reached through a proxy: set `socks`, such as \"127.0.0.1:9050\" for a system Tor"
-            );
-            return Err(mistake(&peer.address, cause));
-        }
+        let proxy_for = |address: &Address, at: usize| match socks {
+            _ if !(peer.via_socks || address.is_onion()) => Ok(None),
+            Some(socks) => Ok(Some(socks.clone())),
+            None => Err(Mistake {
+                at,
+                cause: format!(
+                    "peer {name:?} is reached through a proxy: set `socks`, such as \"127.0.0.1:9050\" for a system Tor"
+                ),
+            }),
+        };
+        let proxy = proxy_for(peer.address.get_ref(), peer.address.span().start)?;
+        let url = |text: &Spanned<String>| {
+            let (address, base_path) = url(text.get_ref())
+                .ok_or_else(|| mistake(text, "write a URL such as \"http://example.onion:1121\""))?;
+            Ok(Url { proxy: proxy_for(&address, text.span().start)?, address, base_path })
+        };
+        let url = peer.url.as_ref().map(url).transpose()?;
         peers.push(PeerConfig {
             name,
             address: peer.address.into_inner(),
-            proxy: socks.filter(|_| needs_proxy).cloned(),
+            proxy,
+            url,
+            repair_days: NonZeroU16::new(peer.repair_days.unwrap_or(DEFAULT_REPAIR_DAYS)),
             key: peer.key.map(Spanned::into_inner),
             password: peer.password,
             groups: peer.groups,

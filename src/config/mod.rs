@@ -26,6 +26,8 @@ pub struct Config {
     pub listen: Option<SocketAddr>,
     /// Metrics and health.
     pub http: Option<SocketAddr>,
+    /// The repair endpoint.
+    pub repair_http: Option<SocketAddr>,
     /// The SOCKS5 proxy.
     pub socks: Option<Address>,
     /// The key prefixes of a partial node.
@@ -83,6 +85,21 @@ pub struct PeerConfig {
     pub pull: Wildmat,
     /// What we take, however it arrives.
     pub accept: Wildmat,
+    /// Its repair endpoint.
+    pub url: Option<Url>,
+    /// The days between repairs by a full listing. None is never.
+    pub repair_days: Option<NonZeroU16>,
+}
+
+/// Where an HTTP service is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Url {
+    /// Its host and port.
+    pub address: Address,
+    /// What comes before each path, with no slash at the end.
+    pub base_path: String,
+    /// The proxy through which it is dialled.
+    pub proxy: Option<Address>,
 }
 
 /// `[limits]`.

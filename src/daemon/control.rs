@@ -31,7 +31,12 @@ pub enum Request {
     /// Gives a [`crate::actors::Status`].
     Status,
     /// A whole pass over all peers or one. Gives a [`crate::actors::SyncReport`].
-    Sync(Option<String>),
+    Sync {
+        /// The one peer.
+        only: Option<String>,
+        /// Whether to repair even if that is not due.
+        repair: bool,
+    },
     /// Gives an [`crate::actors::Explanation`].
     Why(Topic),
     /// Gives a list of [`doctor::Check`]s.
@@ -60,10 +65,10 @@ impl Request {
         let shared = engine.shared();
         match self {
             Self::Status => reply(shared.status().await),
-            Self::Sync(Some(name)) if shared.peer(&name).is_none() => {
+            Self::Sync { only: Some(name), .. } if shared.peer(&name).is_none() => {
                 Err(format!("the daemon has no peer {name:?}; send it SIGHUP"))
             }
-            Self::Sync(only) => reply(Ok::<_, String>(engine.sync(only.as_deref()).await)),
+            Self::Sync { only, repair } => reply(Ok::<_, String>(engine.sync(only.as_deref(), repair).await)),
             Self::Why(topic) => reply(shared.why(topic).await),
             Self::Doctor { is_running } => reply(Ok::<_, String>(doctor::examine(shared, is_running).await)),
             Self::Policy => reply(shared.home.terms().await.map(|terms| terms.info.policy.clone())),

@@ -49,6 +49,7 @@ pub struct Daemon {
     clock: Clock,
     metrics: Arc<Metrics>,
     nntp: Option<TcpListener>,
+    repair: Option<TcpListener>,
     http: RefCell<Option<TcpListener>>,
     engine: RefCell<Option<Rc<Engine>>>,
     shared: watch::Sender<Option<Arc<Shared>>>,
@@ -75,6 +76,7 @@ impl Daemon {
         metrics.store_writable.set(1);
         Ok(Self {
             nntp: bind(config.listen).await?,
+            repair: bind(config.repair_http).await?,
             http: bind(config.http).await?.into(),
             config: config.into(),
             keys,
@@ -158,9 +160,12 @@ impl Daemon {
             tracing::info!(peers = shared.peers().len(), items = shared.home.index().read().len(), "running");
             let answering =
                 OptionFuture::from(self.nntp.as_ref().map(|socket| listener::serve(shared.clone(), socket)));
+            let repairing = OptionFuture::from(
+                self.repair.as_ref().map(|socket| http::repair::serve(shared.clone(), socket)),
+            );
             tokio::select! {
                 fault = shared.store.fault() => tracing::error!("{fault}; opening the store anew"),
-                _ = async { tokio::join!(answering, control.serve(&engine, |_| true)) } => {}
+                _ = async { tokio::join!(answering, repairing, control.serve(&engine, |_| true)) } => {}
             }
             self.engine.take();
             self.shared.send_replace(None);

@@ -1,4 +1,6 @@
-//! Metrics and health over HTTP. Nothing here can change anything.
+//! HTTP: metrics and health here, and the [`repair`] endpoint. Nothing in either can change anything.
+
+pub mod repair;
 
 use std::sync::Arc;
 

@@ -6,6 +6,7 @@
 
 mod arrivals;
 mod catalog;
+mod dates;
 mod directory;
 mod error;
 mod index_pages;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 
 pub use arrivals::{Arrival, Arrivals};
 pub use catalog::{Catalog, Record};
+pub use dates::{Dated, Dates};
 pub use error::StoreError;
 pub use index_pages::IndexPages;
 pub use interests::{Interest, Interests};

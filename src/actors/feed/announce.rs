@@ -9,7 +9,7 @@ use crate::protocol::{Article, Kind, Timestamp};
 use crate::store::{Arrival, Entry, Lane};
 
 /// A post waits up to this long for each peer, to hide where it entered the network (UN-RFC 0005 §5.5).
-pub(super) const PRIVACY_DELAY: Timestamp = 60;
+pub(in crate::actors) const PRIVACY_DELAY: Timestamp = 60;
 
 /// Where new articles came from.
 #[derive(Clone, Copy)]
@@ -60,6 +60,7 @@ impl Shared {
                 (None, false)
             }
         };
+        self.inventory.note(articles);
         articles.iter().for_each(|article| self.blobs.expect(article, source.as_deref(), now));
         let mut peers = self.peers();
         peers.retain(|peer| source.as_ref() != Some(&peer.config.name) && !peer.config.groups.is_nothing());

@@ -16,8 +16,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use tokio::time::{Instant, sleep, timeout_at};
 
-pub(super) use self::announce::Origin;
-use self::announce::PRIVACY_DELAY;
+pub(super) use self::announce::{Origin, PRIVACY_DELAY};
 use super::{Failure, FeedEvidence, Shared};
 use crate::home::HomeError;
 use crate::nntp::NntpError;

@@ -1,7 +1,9 @@
-//! The peer actor, which runs one pass at a time: reconcile if due, then pull, then try deferred articles again.
+//! The peer actor, which runs one pass at a time: reconcile if due, pull, try deferred articles again, and
+//! repair if due.
 
 mod delivery;
 mod download;
+mod listed;
 mod named;
 mod pass;
 mod reconciliation;
@@ -24,7 +26,11 @@ pub(super) struct PeerActor {
 }
 
 /// Runs a whole pass now, after the one under way. The reply means that its results are on disk.
-pub(super) struct PassNow(pub Trigger);
+pub(super) struct PassNow {
+    pub trigger: Trigger,
+    /// Whether to repair even if that is not due.
+    pub repair: bool,
+}
 
 impl Message for PassNow {
     type Result = Result<(), Failure>;
@@ -58,7 +64,7 @@ impl Handler<Wake> for PeerActor {
 impl Handler<PassNow> for PeerActor {
     type Result = AtomicResponse<Self, Result<(), Failure>>;
 
-    fn handle(&mut self, PassNow(trigger): PassNow, _: &mut Context<Self>) -> Self::Result {
-        AtomicResponse::new(Box::pin(Pass::ordered(&self.shared, &self.peer, trigger).run().into_actor(self)))
+    fn handle(&mut self, order: PassNow, _: &mut Context<Self>) -> Self::Result {
+        AtomicResponse::new(Box::pin(Pass::ordered(&self.shared, &self.peer, order).run().into_actor(self)))
     }
 }

@@ -1,4 +1,6 @@
-//! Fetching by the name of a group, rather than by a listed Message-ID.
+//! Bringing articles home that no listing has named: by their group, or from a repair.
+
+use std::collections::HashSet;
 
 use bytes::Bytes;
 
@@ -32,11 +34,28 @@ impl Pull {
     pub(in crate::actors) async fn obtain(&self, groups: &[GroupId]) -> Result<(), Failure> {
         for groups in groups.chunks(AT_ONCE) {
             let (asked_for, received) = self.newer_manifests(groups).await?.into_iter().unzip();
-            let holder = self.shared.intake.claims.holder();
-            self.deliver(Batch { holder, received, asked_for, not_received: Vec::new(), failure: None })
-                .await?;
+            self.deliver(self.batch_of(received, asked_for)).await?;
         }
         Ok(())
+    }
+
+    /// Brings home copies that came by another way than the link.
+    pub(in crate::actors) async fn deliver_copies(
+        &self,
+        copies: Vec<(MessageId, Bytes)>,
+    ) -> Result<(), Failure> {
+        let received = copies.into_iter().map(|(id, raw)| (Wanted { id, difference: None }, raw)).collect();
+        self.deliver(self.batch_of(received, HashSet::new())).await
+    }
+
+    fn batch_of(&self, received: Vec<(Wanted, Bytes)>, asked_for: HashSet<GroupId>) -> Batch {
+        Batch {
+            holder: self.shared.intake.claims.holder(),
+            received,
+            asked_for,
+            not_received: Vec::new(),
+            failure: None,
+        }
     }
 
     /// Has the peer actor fetch the posts in groups that were of no use to us when they were listed.

@@ -1,17 +1,17 @@
 //! One pass over one peer.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
+use futures::StreamExt;
 use futures::future::OptionFuture;
-use futures::{StreamExt, TryStreamExt};
 
 use super::download::{Order, Pull, Wanted};
-use super::{Activity, Peer, Work, reconciliation};
+use super::{Activity, PassNow, Peer, Work, reconciliation};
+use crate::actors::repair::repair_if_due;
 use crate::actors::{Failure, Shared, Trigger};
 use crate::home::Terms;
 use crate::nntp::{Greeting, Link, NntpError};
-use crate::protocol::{DAY, MINUTE, MessageId, Timestamp};
+use crate::protocol::{DAY, MINUTE, Timestamp};
 use crate::store::{Direction, Entry, Lane, Ledger, StoreError};
 
 /// Reconciliations that only make up for a full backlog keep this distance.
@@ -26,11 +26,19 @@ pub(super) struct Pass {
     trigger: Option<Trigger>,
     /// False if only deferred articles are due.
     pulls: bool,
+    /// Whether to repair even if that is not due.
+    repairs: bool,
 }
 
 impl Pass {
-    pub fn ordered(shared: &Arc<Shared>, peer: &Arc<Peer>, trigger: Trigger) -> Self {
-        Self { shared: shared.clone(), peer: peer.clone(), trigger: Some(trigger), pulls: true }
+    pub fn ordered(shared: &Arc<Shared>, peer: &Arc<Peer>, PassNow { trigger, repair }: PassNow) -> Self {
+        Self {
+            shared: shared.clone(),
+            peer: peer.clone(),
+            trigger: Some(trigger),
+            pulls: true,
+            repairs: repair,
+        }
     }
 
     /// The pass that is due, if any.
@@ -52,6 +60,7 @@ impl Pass {
             peer: peer.clone(),
             trigger: overflowed.then_some(Trigger::Overflow),
             pulls,
+            repairs: false,
         })
     }
 
@@ -94,6 +103,8 @@ impl Pass {
         peer.set_activity(Activity::Pulling);
         self.pull_news(&pull, greeting.date, started).await?;
         self.retry(&pull, started).await?;
+        peer.set_activity(Activity::Repairing);
+        repair_if_due(&pull, &greeting, trigger, self.repairs).await?;
         if let Some(their_items) = reconciled? {
             shared.gather_evidence(peer, &pull.link, their_items).await?;
         }
@@ -148,12 +159,7 @@ impl Pass {
         let Self { shared, peer, .. } = self;
         let retention = Timestamp::from(pull.terms.info.policy.retention_days) * DAY;
         let from = peer.record.lock().schedule.pull_from(their_time, our_time, retention);
-        let listing = pull.link.news(&pull.groups_to_list(), from, shared.store.directory()).await?;
-        let lacking = listing
-            .chunks()
-            .err_into()
-            .map_ok(|listed| crate::runtime::spawned(lacking(pull.clone(), listed)));
-        pull.fetch(lacking.try_buffered(2).boxed(), Order::AsListed).await?;
+        pull.list_and_fetch(from).await?;
         // Only now is everything listed either at home or in the ledger.
         shared.home.flush().await?;
         peer.record.lock().schedule.pulled(from, their_time, our_time, shared.clock.now(), &mut rand::rng());
@@ -199,33 +205,6 @@ fn inbound_terms(shared: &Shared, peer: &Peer, home: &Terms) -> String {
         peer.accept
     ])
     .to_string()
-}
-
-/// The listed articles that home lacks and that have not been declined or deferred before.
-async fn lacking(pull: Arc<Pull>, listed: Vec<Option<MessageId>>) -> Result<Vec<Wanted>, Failure> {
-    let Pull { shared, peer, .. } = &*pull;
-    // A line that is no Message-ID cannot be asked for, and must not hold up the rest for ever.
-    if listed.contains(&None) && !pull.listed_nonsense.swap(true, Ordering::Relaxed) {
-        peer.metrics.errors["protocol"].inc();
-        tracing::warn!(
-            peer = peer.config.name,
-            "NEWNEWS listed lines that are no Message-IDs; passing over them"
-        );
-    }
-    let known = shared.home.knows(&listed.iter().flatten().collect::<Vec<_>>()).await?;
-    let mut ids: Vec<_> =
-        listed.into_iter().flatten().zip(known).filter(|(_, known)| !known).map(|(id, _)| id).collect();
-    if !peer.inbound.is_empty() {
-        let ledger = peer.inbound.clone();
-        let unrecorded = move |_: &Shared| {
-            ids.into_iter()
-                .filter_map(|id| ledger.get(&id).map(|entry| entry.is_none().then_some(id)).transpose())
-                .collect()
-        };
-        ids = shared.on_disk(unrecorded).await?;
-    }
-    peer.metrics.found.inc_by(ids.len() as u64);
-    Ok(ids.into_iter().map(|id| Wanted { id, difference: None }).collect())
 }
 
 fn waiting(

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::actors::claims::Claims;
+use crate::actors::repair::Repair;
 use crate::actors::supervisor::Bell;
 use crate::actors::{Backoff, Failure, Schedule, Shared};
 use crate::config::PeerConfig;
@@ -49,6 +50,10 @@ pub(in crate::actors) struct Record {
     pub logged_in: Option<bool>,
     /// The failure that the peer has not got over, and when it last happened.
     pub error: Option<(Timestamp, String)>,
+    /// The last repair.
+    pub repair: Option<Repair>,
+    /// When home was last known to have all that the peer has.
+    pub repaired_at: Option<Timestamp>,
     /// Hashes of all that decided what each ledger's entries were declined for.
     terms: [Option<[u8; 32]>; 2],
 }
@@ -61,6 +66,7 @@ pub(in crate::actors) enum Activity {
     Connecting,
     Reconciling,
     Pulling,
+    Repairing,
 }
 
 /// The two kinds of work, which fail and back off apart: a peer may refuse `NEWNEWS` and still take offers.

@@ -1,0 +1,126 @@
+//! The asking side.
+
+use std::collections::HashSet;
+
+use super::{Claim, Digest, Item, Message, Span, Timeline};
+use crate::protocol::Timestamp;
+
+/// The opening ranges hold up to this many items.
+const CELL_ITEMS: usize = 2048;
+/// Claims in one request, which keeps it under the 2 MiB that servers take.
+const CLAIMS: usize = 1024;
+/// Requests in one search.
+const MOST_REQUESTS: u32 = 256;
+/// Ids that one search may find, and claims that it may have open.
+const MOST_FOUND: usize = 2_000_000;
+const MOST_OPEN: usize = 200_000;
+
+/// What a search has found.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Found {
+    /// Ids that only the other side has.
+    pub need: Vec<Digest>,
+    /// Items that only we have.
+    pub have: Vec<Item>,
+    /// The requests made.
+    pub rounds: u32,
+    /// False if a limit was reached first. What was found still holds.
+    pub is_complete: bool,
+}
+
+/// One search for the differences between our timeline and a server's.
+pub struct Search {
+    window: Span,
+    open: Vec<Claim>,
+    /// Ranges to split when their turn comes.
+    differing: Vec<Span>,
+    found: Found,
+}
+
+impl Search {
+    /// Starts a search of all that is dated `from` on.
+    ///
+    /// It opens with cells of time that are aligned to powers of two. Those come out the same from day to day,
+    /// so both sides have nearly all of their fingerprints at hand.
+    pub fn since(from: Option<Timestamp>, ours: &Timeline) -> Self {
+        let window = Span { lo: from.map(|time| (time, String::new())), hi: None };
+        let mut cuts = Vec::new();
+        cut(ours.within(&window), &mut cuts);
+        let bounds: Vec<_> = [window.lo.clone()]
+            .into_iter()
+            .chain(cuts.into_iter().map(|time| Some((time, String::new()))))
+            .chain([None])
+            .collect();
+        let describe = |pair: &[_]| {
+            let range = Span { lo: Option::clone(&pair[0]), hi: Option::clone(&pair[1]) };
+            ours.describe(range.clone(), ours.within(&range))
+        };
+        Self {
+            window,
+            open: bounds.windows(2).map(describe).collect(),
+            differing: Vec::new(),
+            found: Found::default(),
+        }
+    }
+
+    /// The next request, or None at the end.
+    pub fn next_request(&mut self, ours: &Timeline) -> Option<Message> {
+        if self.found.rounds == MOST_REQUESTS
+            || self.found.need.len() + self.found.have.len() > MOST_FOUND
+            || self.differing.len() > MOST_OPEN
+        {
+            return None;
+        }
+        while self.open.len() < CLAIMS
+            && let Some(range) = self.differing.pop()
+        {
+            self.open.extend(ours.split(&range, ours.within(&range)));
+        }
+        let ranges = self.open.split_off(self.open.len().saturating_sub(CLAIMS));
+        self.found.rounds += u32::from(!ranges.is_empty());
+        (!ranges.is_empty()).then_some(Message { ranges })
+    }
+
+    /// Takes in the answer to the last request. Claims outside the window, or over ranges that overlap, end
+    /// the search as incomplete.
+    pub fn absorb(&mut self, ours: &Timeline, answer: Message) {
+        let mut unspoken = ours.within(&self.window).len();
+        for claim in answer.ranges {
+            let items = ours.within(claim.range());
+            let Some(rest) = unspoken.checked_sub(items.len()).filter(|_| claim.range().lo >= self.window.lo)
+            else {
+                self.found.rounds = MOST_REQUESTS;
+                return self.differing.push(self.window.clone());
+            };
+            unspoken = rest;
+            match claim {
+                Claim::Fingerprint { fp, .. } if Digest::parse(&fp) == Some(ours.fingerprint(items)) => {}
+                Claim::Fingerprint { range, .. } => self.differing.push(range),
+                Claim::IdList { ids, .. } => {
+                    let theirs: Vec<_> = ids.iter().filter_map(|id| Digest::parse(id)).collect();
+                    let (listed, held): (HashSet<_>, HashSet<_>) =
+                        (theirs.iter().collect(), items.iter().map(|item| &item.id).collect());
+                    self.found.have.extend(items.iter().filter(|item| !listed.contains(&item.id)));
+                    self.found.need.extend(theirs.iter().filter(|id| !held.contains(id)));
+                }
+            }
+        }
+    }
+
+    /// The result.
+    pub fn finish(self) -> Found {
+        Found { is_complete: self.open.is_empty() && self.differing.is_empty(), ..self.found }
+    }
+}
+
+/// Adds the times at which to cut `items` into cells, ascending.
+fn cut(items: &[Item], cuts: &mut Vec<Timestamp>) {
+    let ([first, .., last], true) = (items, items.len() > CELL_ITEMS) else { return };
+    // The roundest time between the two: the bits that they share, and then a one.
+    let Some(bit) = (first.time ^ last.time).cast_unsigned().checked_ilog2() else { return };
+    let middle = if bit == Timestamp::BITS - 1 { 0 } else { last.time >> bit << bit };
+    let (earlier, later) = items.split_at(items.partition_point(|item| item.time < middle));
+    cut(earlier, cuts);
+    cuts.push(middle);
+    cut(later, cuts);
+}
