@@ -75,11 +75,6 @@ pub(super) fn sync_all_in(directory: &Path) -> io::Result<()> {
     })
 }
 
-/// The same for a directory that is usually empty, and then costs no sync.
-pub(super) fn sync_any_in(directory: &Path) -> io::Result<()> {
-    if entries(directory).next().is_some() { sync_all_in(directory) } else { Ok(()) }
-}
-
 pub(super) fn size_of(directory: &Path) -> u64 {
     let size = |entry: fs::DirEntry| {
         let metadata = entry.metadata().ok()?;

@@ -39,7 +39,6 @@ const FORMAT: u32 = 1;
 const CACHE_OCTETS: u64 = 8 << 20;
 /// sled does not survive a failed write, so writing stops while less than this is free.
 const RESERVE_OCTETS: u64 = 32 << 20;
-const BLOBS: &str = "blobs";
 
 /// A handle to the open store. It closes with the last handle.
 #[derive(Clone)]
@@ -100,8 +99,6 @@ impl Store {
         let Inner { db, db_file, milestone, .. } = &*self.0;
         let sync = || {
             db.flush()?;
-            // sled puts a page of more than 128 KiB in a file of its own, and never syncs that.
-            directory::sync_any_in(&self.path(BLOBS))?;
             Ok(db_file.sync_data()?)
         };
         // Counting is a write too, and is not worth the reserve.
