@@ -6,8 +6,8 @@ use data_encoding::BASE32_NOPAD;
 use instep::protocol::MessageId;
 use instep::reconcile::wire::{self, Claim};
 use instep::reconcile::{
-    Answer, Difference, Exchange, ExchangeError, Index, Item, Key, Limits, Range, Scope, Settled, Summary,
-    in_process, run_in_process,
+    Answer, Difference, Division, Exchange, ExchangeError, Index, Item, Key, Limits, Range, Scope, Settled,
+    Summary, in_process, run_in_process,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -158,6 +158,8 @@ proptest! {
                 snapshots.push((index.clone(), model.clone()));
             }
         }
+        let (lower, upper): (Model, Model) = model.clone().into_iter().partition(|(key, _)| *key < ranges[0].last());
+        snapshots.push((index_of(&upper).merge(index_of(&lower)), model.clone()));
         snapshots.push((index, model));
         for (index, model) in snapshots {
             prop_assert!(index.verify());
@@ -181,10 +183,9 @@ proptest! {
     fn an_exchange_finds_each_difference_in_its_scope_once(
         (ours, theirs) in sides(),
         scope in prop_oneof![Just(Scope::all()), proptest::collection::vec(range(), 0..4).prop_map(Scope::from_iter)],
-        seed: u64,
     ) {
         let limits = Limits { answer_lines: 64, answer_items: 50, ..Limits::default() };
-        let mut exchange = Exchange::new(&scope, Settled::default(), limits, seed);
+        let mut exchange = Exchange::new(&scope, Settled::default(), limits, Division::default());
         let found = run_in_process(&mut exchange, &index_of(&ours), &index_of(&theirs)).unwrap();
         let mut expected = differences(&ours, &theirs);
         expected.retain(|difference| scope.contains(difference.key));
@@ -197,7 +198,7 @@ proptest! {
         let run = |theirs: &Model| {
             let mut settled = Settled::default();
             known.iter().cloned().for_each(|difference| settled.insert(difference));
-            let mut exchange = Exchange::new(&Scope::all(), settled, Limits::default(), 0);
+            let mut exchange = Exchange::new(&Scope::all(), settled, Limits::default(), Division::default());
             (run_in_process(&mut exchange, &index_of(&ours), &index_of(theirs)).unwrap(), exchange.cost())
         };
         let (found, cost) = run(&theirs);
@@ -228,7 +229,8 @@ fn a_few_differences_among_many_items_take_three_round_trips() {
 fn an_empty_side_works_through_the_other_a_part_at_a_time() {
     let (empty, full): (_, Index) = (Index::default(), (0..100_000).map(generated).collect());
     for (ours, theirs) in [(&empty, &full), (&full, &empty)] {
-        let mut exchange = Exchange::new(&Scope::all(), Settled::default(), Limits::default(), 7);
+        let mut exchange =
+            Exchange::new(&Scope::all(), Settled::default(), Limits::default(), Division::default());
         let mut found = 0;
         loop {
             let requests: Vec<_> = std::iter::from_fn(|| exchange.next_request(ours)).collect();
@@ -250,10 +252,37 @@ fn an_empty_side_works_through_the_other_a_part_at_a_time() {
     }
 }
 
+#[test]
+fn exchanges_with_several_peers_list_different_parts_and_finish_what_one_leaves() {
+    let (mut ours, theirs, division): (_, Index, _) =
+        (Index::default(), (0..50_000).map(generated).collect(), Division::default());
+    let mut exchanges = [(); 3]
+        .map(|()| Exchange::new(&Scope::all(), Settled::default(), Limits::default(), division.join()));
+    let (mut listed, mut under_way) = (0, Vec::new());
+    for turn in 0..1000 {
+        // What was listed a turn ago arrives now. The third peer never delivers.
+        let arriving: Vec<Difference> = std::mem::take(&mut under_way);
+        for (peer, exchange) in exchanges.iter_mut().enumerate().filter(|&(peer, _)| peer < 2 || turn < 5) {
+            let Some(request) = exchange.next_request(&ours) else { continue };
+            let answer = answer(&theirs, &request.block, usize::MAX).unwrap();
+            exchange.absorb(&ours, request, answer.as_bytes()).unwrap();
+            let found: Vec<_> = std::iter::from_fn(|| exchange.next_findings(&ours))
+                .flat_map(|found| found.differences)
+                .collect();
+            listed += found.len();
+            under_way.extend(found.into_iter().filter(|_| peer < 2));
+        }
+        arriving.into_iter().for_each(|difference| drop(ours.set(difference.key, difference.theirs)));
+    }
+    assert_eq!(ours.summary(Range::ALL), theirs.summary(Range::ALL));
+    assert!(listed < 58_000, "{listed} items were listed");
+}
+
 /// Runs an exchange against a peer that answers each asked range as `lie` writes it.
 fn against_a_liar(lie: impl Fn(&mut Vec<u8>, Range, &Claim)) -> Result<(), ExchangeError> {
     let ours: Index = (0..1000).map(generated).collect();
-    let mut exchange = Exchange::new(&Scope::all(), Settled::default(), Limits::default(), 0);
+    let mut exchange =
+        Exchange::new(&Scope::all(), Settled::default(), Limits::default(), Division::default());
     while let Some(request) = exchange.next_request(&ours) {
         let mut answer = Vec::new();
         wire::parse_request(&request.block)

@@ -58,8 +58,11 @@ async fn ask(link: &Link, index: &RwLock<Index>) -> (usize, Cost, f64) {
     }));
     assert!(link.greeting().await.unwrap().logged_in);
     let started = std::time::Instant::now();
-    let mut rounds =
-        Rounds::new(&link, index, Exchange::new(&Scope::all(), Settled::default(), Limits::default(), 0));
+    let mut rounds = Rounds::new(
+        &link,
+        index,
+        Exchange::new(&Scope::all(), Settled::default(), Limits::default(), Default::default()),
+    );
     let mut found = 0;
     while let Some(findings) = rounds.next().await.unwrap() {
         found += findings.differences.len();

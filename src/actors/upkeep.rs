@@ -103,6 +103,7 @@ impl Shared {
         let then = last.unwrap_or(now).min(now);
         let matters = |entry: &Entry| entry.difference.is_some() || then - entry.since <= retention + DAY;
         for peer in self.peers() {
+            peer.inbound.verify().and_then(|()| peer.outbound.verify())?;
             peer.inbound.revise(|entry| Some(entry).filter(matters))?;
             let backlog = peer.outbound.totals().backlog();
             peer.outbound.revise(|entry| Some(entry).filter(matters))?;

@@ -6,14 +6,13 @@
 
 use std::collections::VecDeque;
 
-use rand::SeedableRng;
-use rand::rngs::StdRng;
-use rand::seq::SliceRandom;
-
 use super::answer::SPLIT_BITS;
 use super::plan::{self, Step};
 use super::wire::{self, Claim, Line, WireError};
-use super::{Difference, Fingerprint, Index, Item, Range, Scope, Settled};
+use super::{Difference, Division, Fingerprint, Index, Item, Range, Scope, Settled};
+
+/// A range in which fewer items are lacking is listed whoever else is filling it.
+const WORTH_DIVIDING: u64 = 16;
 
 /// How much an exchange asks at once, and when it gives up.
 #[derive(Clone, Copy, Debug)]
@@ -122,7 +121,9 @@ pub struct Exchange {
     items_listed: u64,
     their_items: u64,
     filling: bool,
-    order: StdRng,
+    division: Division,
+    /// Ranges that another exchange is filling.
+    left_to_others: Vec<Open>,
     cost: Cost,
 }
 
@@ -130,9 +131,8 @@ impl Exchange {
     /// Our items compared for one [`Findings`].
     const FINDINGS_ITEMS: usize = 2048;
 
-    /// Starts an exchange over `scope`. `seed` decides the order of the parts, so that exchanges with
-    /// several peers fill different ones.
-    pub fn new(scope: &Scope, settled: Settled, limits: Limits, seed: u64) -> Self {
+    /// Starts an exchange over `scope`, beside the others that share `division`.
+    pub fn new(scope: &Scope, settled: Settled, limits: Limits, division: Division) -> Self {
         Self {
             limits,
             settled,
@@ -147,7 +147,8 @@ impl Exchange {
             items_listed: 0,
             their_items: 0,
             filling: true,
-            order: StdRng::seed_from_u64(seed),
+            division,
+            left_to_others: Vec::new(),
             cost: Cost::default(),
         }
     }
@@ -169,7 +170,8 @@ impl Exchange {
 
     /// At least this many of the peer's items are lacking in ranges not yet listed.
     pub fn lacking(&self) -> u64 {
-        self.lacking_ahead + self.open.iter().map(|open| open.lacking).sum::<u64>()
+        self.lacking_ahead
+            + self.open.iter().chain(&self.left_to_others).map(|open| open.lacking).sum::<u64>()
     }
 
     /// The next request, or None until more answers are in. With none outstanding, None means the end.
@@ -182,7 +184,14 @@ impl Exchange {
         let mut asked = Vec::new();
         let (mut lines, mut items, mut lacking) = (0, 0, 0);
         while items < self.limits.answer_items && lacking <= self.limits.lacking_ahead / 4 {
-            let Some(open @ Open { range, theirs, round, .. }) = self.open.pop() else { break };
+            let is_last_resort = self.open.is_empty();
+            // Answers that are still to come may bring better work than what others are doing.
+            let next = if is_last_resort && self.requests_ahead == 0 {
+                self.left_to_others.pop()
+            } else {
+                self.open.pop()
+            };
+            let Some(open @ Open { range, theirs, round, .. }) = next else { break };
             let ours = self.settled.expected(index, range);
             if theirs.is_some_and(|theirs| ours.matches(&theirs)) || !(self.filling || ours.count > 0) {
                 continue;
@@ -211,6 +220,10 @@ impl Exchange {
                         round,
                     })
                 })),
+                None if open.lacking >= WORTH_DIVIDING && !is_last_resort && !self.division.take(range) => {
+                    lines -= answer_lines;
+                    self.left_to_others.push(open);
+                }
                 None => {
                     items += their_count;
                     lacking += their_count.saturating_sub(ours.count + 1);
@@ -240,7 +253,6 @@ impl Exchange {
         self.requests_ahead -= 1;
         self.lacking_ahead -= request.lacking;
         self.cost.octets += answer.len() as u64;
-        let opened = self.open.len();
         let mut lines = wire::parse_answer(answer)?.into_iter();
         for asked in &request.asked {
             // The lines must cover the range exactly: a part passed over would count as equal.
@@ -254,10 +266,11 @@ impl Exchange {
                 self.absorb_line(index, asked, line)?;
             }
         }
-        self.open[opened..].shuffle(&mut self.order);
         if lines.next().is_some() {
             Err(ExchangeError::Unasked)
-        } else if self.open.len() > self.limits.open_ranges || self.items_listed > self.limits.items {
+        } else if self.open.len() + self.left_to_others.len() > self.limits.open_ranges
+            || self.items_listed > self.limits.items
+        {
             Err(ExchangeError::Endless)
         } else {
             Ok(())

@@ -100,6 +100,23 @@ impl Node {
         (old, change)
     }
 
+    fn merge(mut self, other: Self, depth: usize) -> Self {
+        match (&mut self.content, other.content) {
+            (Content::Items(items), content) if items.is_empty() => return Self { content, ..other },
+            (_, Content::Items(items)) => {
+                items.into_iter().for_each(|item| drop(self.set(item.key, Some(item.id), depth)))
+            }
+            (Content::Items(_), content) => return Self { content, ..other }.merge(self, depth),
+            (Content::Nodes(ours), Content::Nodes(mut theirs)) => {
+                for (ours, theirs) in Arc::make_mut(ours).iter_mut().zip(Arc::make_mut(&mut theirs)) {
+                    *ours = std::mem::take(ours).merge(std::mem::take(theirs), depth + 1);
+                }
+                self.through = self.content.sums(depth);
+            }
+        }
+        self
+    }
+
     fn is_sound(&self, depth: usize) -> bool {
         self.through == self.content.sums(depth)
             && match &self.content {
@@ -147,6 +164,12 @@ impl Index {
     /// Makes `id` the manifest for `key`, or removes the item. Returns the manifest held before.
     pub fn set(&mut self, key: Key, id: Option<MessageId>) -> Option<MessageId> {
         self.root.set(key, id, 0).0
+    }
+
+    /// The items of both, which must have no key in common. Parts that only one has are moved, not copied.
+    #[must_use]
+    pub fn merge(self, other: Self) -> Self {
+        Self { root: self.root.merge(other.root, 0) }
     }
 
     /// The count and sum of the items in `range`.
@@ -205,19 +228,15 @@ impl Index {
     }
 }
 
-impl Extend<Item> for Index {
-    fn extend<I: IntoIterator<Item = Item>>(&mut self, items: I) {
-        for item in items {
-            self.set(item.key, Some(item.id));
-        }
-    }
-}
-
 /// Of several items with one key, the last stays.
 impl FromIterator<Item> for Index {
     fn from_iter<I: IntoIterator<Item = Item>>(items: I) -> Self {
-        let mut index = Self::default();
-        index.extend(items);
-        index
+        let mut items: Vec<_> = items.into_iter().collect();
+        if !items.is_sorted_by(|a, b| a.key < b.key) {
+            items.reverse();
+            items.sort_by_key(|item| item.key);
+            items.dedup_by_key(|item| item.key);
+        }
+        Self { root: Node::build(&items, 0) }
     }
 }

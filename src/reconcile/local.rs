@@ -1,12 +1,14 @@
 //! Both sides of an exchange in one process, with the wire form between them.
 
 use super::{
-    Answer, Cost, Difference, Exchange, ExchangeError, Findings, Index, Limits, Scope, Settled, wire,
+    Answer, Cost, Difference, Division, Exchange, ExchangeError, Findings, Index, Limits, Scope, Settled,
+    wire,
 };
 
 /// Finds all differences between two indexes.
 pub fn in_process(ours: &Index, theirs: &Index) -> Result<(Vec<Difference>, Cost), ExchangeError> {
-    let mut exchange = Exchange::new(&Scope::all(), Settled::default(), Limits::default(), 0);
+    let mut exchange =
+        Exchange::new(&Scope::all(), Settled::default(), Limits::default(), Division::default());
     let findings = run_in_process(&mut exchange, ours, theirs)?;
     Ok((findings.differences, exchange.cost()))
 }

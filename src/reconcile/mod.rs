@@ -15,6 +15,7 @@
 mod answer;
 mod compare;
 pub mod completeness;
+mod division;
 mod exchange;
 mod index;
 mod item;
@@ -27,6 +28,7 @@ pub mod wire;
 
 pub use answer::Answer;
 pub use compare::Comparison;
+pub use division::Division;
 pub use exchange::{Cost, Exchange, ExchangeError, Findings, Limits, Request};
 pub use index::Index;
 pub use item::{Difference, Item, Key};

@@ -2,11 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Location, Store, StoreError, encode};
+use super::{Location, Store, StoreError, decode, encode};
 use crate::protocol::Timestamp;
 
 /// Records in one value: about 3 KiB, which sled handles well.
 const RECORDS_PER_VALUE: usize = 48;
+/// Begins the keys of the counts, which so sort after all records.
+const COUNT: u8 = 0xff;
+
+fn count_key(segment: u32) -> Vec<u8> {
+    [[COUNT; 8].as_slice(), &segment.to_be_bytes()].concat()
+}
 
 /// One stored article. `G` is the text of its Group ID, borrowed when reading.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -40,8 +46,13 @@ impl Catalog {
         let by_segment = records.chunk_by(|a, b| a.location.segment() == b.location.segment());
         // Room was made sure of when the articles were written; these few octets must not be left out.
         self.store.watch(|| {
-            for pack in by_segment.flat_map(|records| records.chunks(RECORDS_PER_VALUE)) {
-                self.tree.insert(pack[0].location.to_bytes(), encode(&pack))?;
+            for records in by_segment {
+                let (segment, mut batch) = (records[0].location.segment(), sled::Batch::default());
+                for pack in records.chunks(RECORDS_PER_VALUE) {
+                    batch.insert(&pack[0].location.to_bytes(), encode(&pack));
+                }
+                batch.insert(count_key(segment), encode(&(self.count(segment)? + records.len())));
+                self.tree.apply_batch(batch)?;
             }
             Ok(())
         })
@@ -57,14 +68,34 @@ impl Catalog {
         })
     }
 
+    /// Like [`Self::scan`], while nothing is being written. Fails if records have gone missing, which sled
+    /// does not report.
+    pub fn replay(&self, segment: u32, mut visit: impl FnMut(Record<&str>)) -> Result<(), StoreError> {
+        let mut found = 0;
+        self.scan(segment, |record| {
+            found += 1;
+            visit(record);
+        })?;
+        self.store.watch(|| match self.count(segment)? {
+            written if found < written => {
+                Err(StoreError::Damaged(format!("segment {segment} has {found} of its {written} records")))
+            }
+            _ => Ok(()),
+        })
+    }
+
+    fn count(&self, segment: u32) -> Result<usize, StoreError> {
+        self.tree.get(count_key(segment))?.map_or(Ok(0), |count| decode(&count))
+    }
+
     /// The segments that have records, ascending.
     pub fn segments(&self) -> Result<Vec<u32>, StoreError> {
         self.store.watch(|| {
             let mut segments: Vec<u32> = Vec::new();
             let start =
                 |segments: &[u32]| Location::start_of(segments.last().map_or(0, |last| last + 1)).to_bytes();
-            while let Some(key) = self.tree.range(start(&segments)..).keys().next() {
-                segments.push(super::decode::<Location>(&key?)?.segment());
+            while let Some(key) = self.tree.range(start(&segments)..[COUNT; 8]).keys().next() {
+                segments.push(decode::<Location>(&key?)?.segment());
             }
             Ok(segments)
         })
@@ -72,8 +103,11 @@ impl Catalog {
 
     /// Forgets the records of one segment.
     pub fn forget(&self, segment: u32) -> Result<(), StoreError> {
-        self.store
-            .watch(|| Ok(self.packs(segment).keys().try_for_each(|key| self.tree.remove(key?).map(drop))?))
+        self.store.watch(|| {
+            // First, so that what a crash leaves of the records does not look like damage.
+            self.tree.remove(count_key(segment))?;
+            Ok(self.packs(segment).keys().try_for_each(|key| self.tree.remove(key?).map(drop))?)
+        })
     }
 
     fn packs(&self, segment: u32) -> sled::Iter {

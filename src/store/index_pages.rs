@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
+use rayon::prelude::*;
 
 use super::{Store, StoreError, decode, encode};
 use crate::reconcile::{Index, Item, Key, Range};
@@ -23,10 +24,15 @@ impl IndexPages {
     /// Opens the pages and reads them.
     pub fn load(store: &Store) -> Result<(Self, Index), StoreError> {
         let tree = store.tree("index")?;
-        let mut index = Index::default();
-        for page in tree.iter().values() {
-            index.extend(store.watch(|| decode::<Vec<Item>>(&page?))?);
-        }
+        let part = |first_octet: u8| {
+            let pages = tree
+                .scan_prefix([first_octet])
+                .values()
+                .map(|page| store.watch(|| decode::<Vec<Item>>(&page?)));
+            Ok::<Index, StoreError>(pages.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+        };
+        let index =
+            (0..=u8::MAX).into_par_iter().map(part).try_reduce(Index::default, |a, b| Ok(a.merge(b)))?;
         Ok((Self { store: store.clone(), tree, changed: Mutex::default() }, index))
     }
 

@@ -255,6 +255,21 @@ impl Ledger {
         Ok(())
     }
 
+    /// Fails if entries have gone missing, which sled does not report. Writers wait meanwhile.
+    pub fn verify(&self) -> Result<(), StoreError> {
+        let _writer = self.writer.lock();
+        let (mut entries, mut waiting) = (0, 0);
+        for entry in self.entries() {
+            entries += 1;
+            waiting += usize::from(entry?.due.is_some());
+        }
+        let is_whole = entries == self.totals().counts.values().sum::<u64>()
+            && waiting == self.tree.scan_prefix([DUE]).count();
+        self.store.watch(|| {
+            if is_whole { Ok(()) } else { Err(StoreError::Damaged("a ledger has lost entries".into())) }
+        })
+    }
+
     /// Sets [`Totals::gave_way`].
     pub fn set_gave_way(&self, gave_way: bool) -> Result<(), StoreError> {
         let _writer = self.writer.lock();

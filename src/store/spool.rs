@@ -20,7 +20,8 @@ const OFFSET_BITS: u32 = 26;
 const BLOCKS_BITS: u32 = 8;
 
 /// Where an article lies: segment, offset, and size in blocks. It is packed, as millions are kept in memory.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// Locations sort in the order of writing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Location([u8; 8]);
 
 impl Location {

@@ -19,7 +19,7 @@ use super::supervisor::Wake;
 use super::{Failure, Peer, Shared};
 use crate::home::Outcome;
 use crate::protocol::{Article, GroupId, MessageId};
-use crate::reconcile::Key;
+use crate::reconcile::{Division, Key};
 
 /// Pulled batches that may be with the actor: one at work and one ready. A pushed one never waits for more.
 const PULLED_AHEAD: usize = 2;
@@ -67,6 +67,7 @@ impl Message for Delivery {
 pub(super) struct Intake {
     actor: Addr<FetchActor>,
     pub claims: Arc<Claims<Claim>>,
+    pub division: Division,
     pulled_ahead: Semaphore,
     /// One permit for each batch being checked.
     processors: Semaphore,
@@ -75,7 +76,13 @@ pub(super) struct Intake {
 impl Intake {
     pub fn new(actor: Addr<FetchActor>) -> Self {
         let processors = Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from));
-        Self { actor, claims: Claims::new(), pulled_ahead: Semaphore::new(PULLED_AHEAD), processors }
+        Self {
+            actor,
+            claims: Claims::new(),
+            division: Division::default(),
+            pulled_ahead: Semaphore::new(PULLED_AHEAD),
+            processors,
+        }
     }
 
     pub async fn deliver(&self, delivery: Delivery) -> Verdicts {

@@ -93,6 +93,8 @@ impl Pass {
             .await
             .transpose();
         match reconciled {
+            // Only our own side has changed.
+            Ok(_) if trigger == Some(Trigger::Overflow) => return Ok(()),
             Ok(_) => {}
             // A peer whose reconciling is out of order may still have posts.
             Err(Failure::Exchange(_) | Failure::Link(NntpError::Unexpected { .. })) => {
@@ -122,7 +124,10 @@ impl Pass {
         peer.set_activity(Activity::Reconciling);
         let their_items = reconciliation::run(pull, greeting, trigger).await?;
         shared.home.flush().await?;
-        peer.record.lock().schedule.reconciled(shared.clock.now(), &mut rand::rng());
+        match (&mut peer.record.lock().schedule, trigger) {
+            (schedule, Trigger::Overflow) => schedule.last_reconciled = Some(shared.clock.now()),
+            (schedule, _) => schedule.reconciled(shared.clock.now(), &mut rand::rng()),
+        }
         self.save().await?;
         peer.wake_offers();
         Ok(their_items)

@@ -25,7 +25,7 @@ pub(super) async fn run(pull: &Arc<Pull>, greeting: &Greeting, trigger: Trigger)
     });
     // A partial node is compared only where both sides carry state (UN-RFC 0040 §8).
     let scope = shared.config.scope.intersect(&greeting.scope);
-    let exchange = Exchange::new(&scope, settled.await?, Limits::default(), rand::random());
+    let exchange = Exchange::new(&scope, settled.await?, Limits::default(), shared.intake.division.join());
     let mut rounds = Rounds::new(link, shared.home.index(), exchange);
 
     let wanted = futures::stream::try_unfold(&mut rounds, |rounds| async {

@@ -1,7 +1,9 @@
 //! The embedded store: a mirror of key-bound state, with every rule of a server applied.
 
 mod admit;
+mod locations;
 mod shelf;
+mod tables;
 mod upkeep;
 
 use std::sync::Arc;

@@ -137,7 +137,7 @@ impl Home for Server {
             return Ok(());
         }
         let mut aged = self.changing.lock().await;
-        let exchange = Exchange::new(&Scope::all(), Settled::default(), small_parts(), 0);
+        let exchange = Exchange::new(&Scope::all(), Settled::default(), small_parts(), Default::default());
         let mut rounds = Rounds::new(&self.writes, &self.index, exchange);
         let failed = |error| match error {
             RoundsError::Link(error) => HomeError::Link(error),

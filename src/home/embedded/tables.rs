@@ -1,0 +1,140 @@
+//! What the embedded store keeps in memory beside its index, and how both are rebuilt from the catalog.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::locations::Locations;
+use crate::protocol::{MessageId, Timestamp};
+use crate::reconcile::{Index, Item, Key};
+use crate::store::{Catalog, Location, Record, Segment, Spool, StoreError};
+
+pub(super) struct Tables {
+    /// The current manifests and the removals.
+    pub locations: Locations,
+    pub removals: HashMap<Key, [u8; 20]>,
+    pub segments: BTreeMap<u32, SegmentUse>,
+    /// No manifest expires before this.
+    pub next_expiry: Timestamp,
+}
+
+pub(super) struct SegmentUse {
+    pub file: Arc<Segment>,
+    pub written: u64,
+    pub live: u64,
+    pub next_expiry: Timestamp,
+    pub last_received: Timestamp,
+}
+
+impl SegmentUse {
+    pub fn new(file: Segment) -> Self {
+        Self {
+            file: Arc::new(file),
+            written: 0,
+            live: 0,
+            next_expiry: Timestamp::MAX,
+            last_received: Timestamp::MIN,
+        }
+    }
+
+    fn note<G>(&mut self, record: &Record<G>) {
+        self.written += record.location.size();
+        self.next_expiry = self.next_expiry.min(record.expires.unwrap_or(Timestamp::MAX));
+        self.last_received = self.last_received.max(record.received);
+    }
+}
+
+/// A record while the catalog is being read.
+struct Replayed {
+    key: Key,
+    id: [u8; 20],
+    location: Location,
+    is_removal: bool,
+}
+
+impl Tables {
+    /// Reads the catalog. Of a group's records, the last one holds.
+    ///
+    /// Applying them one by one would jump about in memory. Sorted into parts by key first, each part fits the
+    /// processor's cache, and the parts can be worked on side by side.
+    pub fn replay(catalog: &Catalog, spool: &Spool) -> Result<(Self, Index), StoreError> {
+        let mut parts: Vec<Vec<Replayed>> = (0..=u8::MAX).map(|_| Vec::new()).collect();
+        let mut segments = BTreeMap::new();
+        for number in catalog.segments()? {
+            let mut segment = SegmentUse::new(spool.segment(number)?);
+            catalog.replay(number, |record| {
+                segment.note(&record);
+                let (key, is_removal) = (Key::of(record.group), record.expires.is_none());
+                parts[usize::from(key.to_bytes()[0])].push(Replayed {
+                    key,
+                    id: record.id,
+                    location: record.location,
+                    is_removal,
+                });
+            })?;
+            segments.insert(number, segment);
+        }
+
+        let settle = |mut part: Vec<Replayed>| {
+            part.sort_unstable_by(|a, b| a.key.cmp(&b.key).then_with(|| b.location.cmp(&a.location)));
+            part.dedup_by_key(|record| record.key);
+            let manifests = part.iter().filter(|record| !record.is_removal);
+            let items: Vec<_> = manifests
+                .map(|record| Item { key: record.key, id: MessageId::from_packed(record.id) })
+                .collect();
+            let removals: Vec<_> = part
+                .iter()
+                .filter(|record| record.is_removal)
+                .map(|record| (record.key, record.id))
+                .collect();
+            (
+                Index::from_iter(items),
+                (removals, part.iter().map(|record| (record.id, record.location)).collect::<Vec<_>>()),
+            )
+        };
+        let (indexes, (removals, live)): (Vec<_>, (Vec<_>, Vec<_>)) =
+            parts.into_par_iter().map(settle).unzip();
+        for (_, location) in live.iter().flatten() {
+            segments.entry(location.segment()).and_modify(|segment| segment.live += location.size());
+        }
+        let tables = Self {
+            locations: Locations::new(live),
+            removals: removals.into_iter().flatten().collect(),
+            next_expiry: segments.values().map(|segment| segment.next_expiry).min().unwrap_or(Timestamp::MAX),
+            segments,
+        };
+        Ok((tables, indexes.into_iter().fold(Index::default(), Index::merge)))
+    }
+
+    /// Whether a record is the one by which its article is now found.
+    pub fn is_live<G>(&self, record: &Record<G>) -> bool {
+        self.locations.get(&record.id) == Some(record.location)
+    }
+
+    pub fn forget(&mut self, id: &[u8; 20]) {
+        if let Some(location) = self.locations.remove(id) {
+            self.segments.entry(location.segment()).and_modify(|segment| segment.live -= location.size());
+        }
+    }
+
+    /// Makes a new record take effect.
+    pub fn apply(&mut self, index: &mut Index, record: &Record<String>) {
+        let key = Key::of(&record.group);
+        let replaced = index.set(key, record.expires.map(|_| MessageId::from_packed(record.id)));
+        if let Some(id) = replaced.as_ref().and_then(MessageId::packed) {
+            self.forget(id);
+        }
+        if record.expires.is_none() {
+            self.forget(&record.id);
+            self.removals.insert(key, record.id);
+        }
+        self.locations.insert(record.id, record.location);
+        self.next_expiry = self.next_expiry.min(record.expires.unwrap_or(Timestamp::MAX));
+        self.segments.entry(record.location.segment()).and_modify(|segment| {
+            segment.note(record);
+            segment.live += record.location.size();
+        });
+    }
+}
