@@ -8,6 +8,7 @@ mod support;
 mod answering;
 mod fixtures;
 mod in_process;
+mod inn;
 mod interfaces;
 mod into_server;
 mod mirrors;
@@ -21,7 +22,7 @@ use support::Shape;
 /// A path like one through Tor.
 const SLOW_LINK: Shape = Shape { round_trip: Duration::from_millis(500), bytes_per_second: Some(1_000_000) };
 
-const BENCHMARKS: [(&str, fn()); 11] = [
+const BENCHMARKS: [(&str, fn()); 12] = [
     ("into-server", into_server::run),
     ("link", mirrors::over_slow_links),
     ("loopback", mirrors::on_loopback),
@@ -33,6 +34,7 @@ const BENCHMARKS: [(&str, fn()); 11] = [
     ("many-peers", scale::many_peers),
     ("renewals", scale::renewals),
     ("interfaces", interfaces::run),
+    ("inn", inn::run),
 ];
 
 fn main() {

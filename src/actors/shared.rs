@@ -14,8 +14,8 @@ use super::{Failure, Peer};
 use crate::config::{Config, Keys};
 use crate::home::{Home, HomeError, Terms};
 use crate::metrics::Metrics;
-use crate::nntp::{Credentials, Endpoint, Trusted};
-use crate::protocol::{MINUTE, Timestamp};
+use crate::nntp::{Credentials, Endpoint, Mode, Trusted};
+use crate::protocol::{MAX_ARTICLE, MINUTE, Network, Timestamp};
 use crate::reconcile::Index;
 use crate::runtime::{Clock, blocking};
 use crate::store::{Arrivals, Store, StoreError};
@@ -138,16 +138,43 @@ impl Shared {
         blocking(move || work(&shared)).await
     }
 
-    /// How a peer is reached and logged in to.
+    /// Home's kind of network, for work that has already reached home or can do without.
+    pub fn network(&self) -> Network {
+        self.home.known_terms().map(|terms| terms.network).unwrap_or_default()
+    }
+
+    /// The most octets that any article of home's network may have.
+    pub fn largest_article(&self) -> usize {
+        self.home.known_terms().map_or(0, |terms| terms.info.policy.max_size).max(MAX_ARTICLE)
+    }
+
+    /// How a peer is reached and logged in to, for reading.
     pub fn endpoint(&self, peer: &Peer) -> Endpoint {
-        let node_name = self
-            .home
-            .known_terms()
+        self.endpoint_for(peer, Mode::Reader)
+    }
+
+    /// The same for either mode.
+    pub fn endpoint_for(&self, peer: &Peer, mode: Mode) -> Endpoint {
+        let terms = self.home.known_terms();
+        let node_name = terms
+            .as_ref()
             .map(|terms| terms.info.name.clone())
-            .filter(|name| !name.contains(char::is_control));
-        let user = self.config.name.clone().or(node_name).unwrap_or_else(|| "instep".into());
+            .filter(|name| !name.is_empty() && !name.contains(char::is_control));
+        let user = peer
+            .config
+            .user
+            .clone()
+            .or(self.config.name.clone())
+            .or(node_name)
+            .unwrap_or_else(|| "instep".into());
         Endpoint {
-            address: peer.config.address.clone(),
+            address: match mode {
+                Mode::Reader => peer.config.address.clone(),
+                Mode::Transit => peer.config.transit_address.clone(),
+            },
+            mode,
+            network: terms.map(|terms| terms.network),
+            largest_article: self.largest_article(),
             proxy: peer.config.proxy.clone(),
             credentials: Credentials {
                 key: peer.config.key.map(|key| (self.keys.identity.clone(), Trusted::Only(key))),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -17,6 +17,9 @@ use crate::reconcile::Scope;
 
 const DEFAULT_REPAIR_DAYS: u16 = 7;
 const DEFAULT_MAX_AGED_MANIFESTS: u64 = 5000;
+/// INN's own defaults for `maxartsize` and `artcutoff`.
+const DEFAULT_MAX_SIZE: usize = 1_000_000;
+const DEFAULT_RETENTION_DAYS: u32 = 10;
 
 /// What is wrong, and at which octet of the file.
 pub(super) struct Mistake {
@@ -52,6 +55,13 @@ struct File {
 #[serde(deny_unknown_fields)]
 struct Home {
     address: Spanned<Address>,
+    transit_address: Option<Spanned<Address>>,
+    ca_file: Option<Spanned<PathBuf>>,
+    user: Option<Spanned<String>>,
+    password: Option<Password>,
+    feed_password: Option<Password>,
+    max_size: Option<NonZeroU32>,
+    retention_days: Option<NonZeroU16>,
     key_vault: Option<PathBuf>,
     passphrase_file: Option<PathBuf>,
     max_aged_manifests: Option<Spanned<Value>>,
@@ -81,6 +91,10 @@ enum Stance {
 struct Peer {
     name: Spanned<String>,
     address: Spanned<Address>,
+    transit_address: Option<Spanned<Address>>,
+    ca_file: Option<Spanned<PathBuf>>,
+    path_identity: Option<Spanned<String>>,
+    user: Option<Spanned<String>>,
     key: Option<Spanned<PublicKey>>,
     password: Option<Password>,
     #[serde(default = "Wildmat::everything")]
@@ -125,7 +139,7 @@ pub(super) fn parse(text: &str, directory: &Path) -> Result<Config, Mistake> {
         key_bound_names: names(&file.key_bound_names)?,
         home,
         limits: file.limits,
-        peers: peers(file.peer, file.socks.as_ref())?,
+        peers: peers(file.peer, file.socks.as_ref(), directory)?,
         socks: file.socks,
     })
 }
@@ -146,12 +160,32 @@ fn sockets<const N: usize>(
 
 fn url(text: &str) -> Option<(Address, String)> {
     let uri: hyper::Uri = text.trim().parse().ok()?;
-    let authority = uri.authority().filter(|authority| {
-        uri.scheme_str() == Some("http") && uri.query().is_none() && !authority.as_str().contains('@')
-    })?;
-    let port =
-        authority.as_str().strip_prefix(authority.host()).filter(|port| !port.is_empty()).unwrap_or(":80");
-    Some((format!("{}{port}", authority.host()).parse().ok()?, uri.path().trim_end_matches('/').to_owned()))
+    let (is_tls, default_port) = match uri.scheme_str()? {
+        "http" => (false, ":80"),
+        "https" => (true, ":443"),
+        _ => return None,
+    };
+    let authority =
+        uri.authority().filter(|authority| uri.query().is_none() && !authority.as_str().contains('@'))?;
+    let port = authority
+        .as_str()
+        .strip_prefix(authority.host())
+        .filter(|port| !port.is_empty())
+        .unwrap_or(default_port);
+    let address: Address = format!("{}{port}", authority.host()).parse().ok()?;
+    Some((if is_tls { address.with_tls() } else { address }, uri.path().trim_end_matches('/').to_owned()))
+}
+
+/// A `ca_file` that nothing uses would let its writer believe that the connections are protected.
+fn ca_file(
+    written: Option<&Spanned<PathBuf>>,
+    has_tls: bool,
+    directory: &Path,
+) -> Result<Option<PathBuf>, Mistake> {
+    match written {
+        Some(path) if !has_tls => Err(mistake(path, "`ca_file` is for TLS: begin the address with nntps://")),
+        _ => Ok(written.map(|path| directory.join(path.get_ref()))),
+    }
 }
 
 /// A port alone, or `localhost`, means loopback.
@@ -201,9 +235,14 @@ fn names(extra: &BTreeMap<String, Spanned<usize>>) -> Result<KeyBound, Mistake> 
 }
 
 fn server(home: Home, directory: &Path) -> Result<ServerConfig, Mistake> {
-    if home.address.get_ref().is_onion() {
-        return Err(mistake(&home.address, "home is dialled directly: give the server's --listen address"));
+    let addresses = [&home.address, home.transit_address.as_ref().unwrap_or(&home.address)];
+    if let Some(onion) = addresses.into_iter().find(|address| address.get_ref().is_onion()) {
+        return Err(mistake(onion, "home is dialled directly: give the server's --listen address"));
     }
+    let has_tls = addresses.iter().any(|address| address.get_ref().is_tls());
+    let ca_file = ca_file(home.ca_file.as_ref(), has_tls, directory)?;
+    let [address, transit_address] =
+        addresses.map(|address| address.get_ref().clone().trusting(ca_file.as_deref()));
     let max_aged_manifests = match &home.max_aged_manifests {
         None => Some(DEFAULT_MAX_AGED_MANIFESTS),
         Some(value) if value.get_ref().as_str() == Some("unlimited") => None,
@@ -216,7 +255,13 @@ fn server(home: Home, directory: &Path) -> Result<ServerConfig, Mistake> {
         ),
     };
     Ok(ServerConfig {
-        address: home.address.into_inner(),
+        address,
+        transit_address,
+        user: home.user.as_ref().map(name).transpose()?,
+        password: home.password,
+        feed_password: home.feed_password,
+        max_size: home.max_size.map_or(DEFAULT_MAX_SIZE, |size| size.get() as usize),
+        retention_days: home.retention_days.map_or(DEFAULT_RETENTION_DAYS, |days| days.get().into()),
         key_vault: home.key_vault.map(|path| directory.join(path)),
         passphrase_file: home.passphrase_file.map(|path| directory.join(path)),
         max_aged_manifests,
@@ -250,9 +295,11 @@ fn embedded(written: EmbeddedPolicy) -> Result<Policy, Mistake> {
     })
 }
 
-fn peers(written: Vec<Peer>, socks: Option<&Address>) -> Result<Vec<PeerConfig>, Mistake> {
+fn peers(written: Vec<Peer>, socks: Option<&Address>, directory: &Path) -> Result<Vec<PeerConfig>, Mistake> {
     let mut peers: Vec<PeerConfig> = Vec::new();
     for peer in written {
+        let path_identity = peer.path_identity.as_ref().map(name).transpose()?;
+        let user = peer.user.as_ref().map(name).transpose()?;
         let name = name(&peer.name)?;
         if peers.iter().any(|other| other.name == name) {
             return Err(mistake(&peer.name, format!("there is already a peer named {name:?}")));
@@ -279,9 +326,25 @@ fn peers(written: Vec<Peer>, socks: Option<&Address>) -> Result<Vec<PeerConfig>,
             Ok(Url { proxy: proxy_for(&address, text.span().start)?, address, base_path })
         };
         let url = peer.url.as_ref().map(url).transpose()?;
+        let addresses = [&peer.address, peer.transit_address.as_ref().unwrap_or(&peer.address)];
+        if proxy_for(addresses[1].get_ref(), addresses[1].span().start)? != proxy {
+            return Err(mistake(
+                addresses[1],
+                "both addresses are onions or neither, unless `via_socks` is set",
+            ));
+        }
+        let has_tls = addresses.iter().any(|address| address.get_ref().is_tls())
+            || url.as_ref().is_some_and(|url| url.address.is_tls());
+        let ca_file = ca_file(peer.ca_file.as_ref(), has_tls, directory)?;
+        let [address, transit_address] =
+            addresses.map(|address| address.get_ref().clone().trusting(ca_file.as_deref()));
+        let url = url.map(|url| Url { address: url.address.trusting(ca_file.as_deref()), ..url });
         peers.push(PeerConfig {
             name,
-            address: peer.address.into_inner(),
+            path_identity: path_identity.unwrap_or_else(|| address.host().to_owned()),
+            address,
+            transit_address,
+            user,
             proxy,
             url,
             repair_days: NonZeroU16::new(peer.repair_days.unwrap_or(DEFAULT_REPAIR_DAYS)),

@@ -58,6 +58,18 @@ pub enum HomeConfig {
 pub struct ServerConfig {
     /// Where it listens.
     pub address: Address,
+    /// Where it takes articles: `address`, unless another is given.
+    pub transit_address: Address,
+    /// The user name for `AUTHINFO`.
+    pub user: Option<String>,
+    /// The password that a plain server asks of the engine.
+    pub password: Option<Password>,
+    /// The password with which a plain server's feed logs in to the listener.
+    pub feed_password: Option<Password>,
+    /// The most octets in an article. Only a plain server does not state this itself.
+    pub max_size: usize,
+    /// How old an article may be. Only a plain server does not state this itself.
+    pub retention_days: u32,
     /// The node's key, with which the engine then speaks to peers.
     pub key_vault: Option<PathBuf>,
     /// A file with the vault's passphrase.
@@ -73,6 +85,12 @@ pub struct PeerConfig {
     pub name: String,
     /// Where it listens.
     pub address: Address,
+    /// Where it takes articles: `address`, unless another is given.
+    pub transit_address: Address,
+    /// Its name in `Path` headers.
+    pub path_identity: String,
+    /// Our user name there.
+    pub user: Option<String>,
     /// The proxy through which it is dialled.
     pub proxy: Option<Address>,
     /// Its node key.

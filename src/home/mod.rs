@@ -18,7 +18,7 @@ pub use server::Server;
 use crate::config::{Config, HomeConfig, Keys};
 use crate::nntp::{Capabilities, Endpoint, NntpError};
 use crate::protocol::{
-    Article, BlobId, GroupId, MessageId, NodeInfo, PublicKey, Refusal, Timestamp, Wildmat,
+    Article, BlobId, GroupId, MessageId, Network, NodeInfo, PublicKey, Refusal, Timestamp, Wildmat,
 };
 use crate::reconcile::{ExchangeError, Index};
 use crate::runtime::Clock;
@@ -35,6 +35,12 @@ pub enum HomeError {
         "home does not take the engine for a peer: add a [[peer]] with key = \"{0}\" to its node.toml and restart it"
     )]
     NotAPeer(PublicKey),
+    /// A plain server lets the engine read at most.
+    #[error(
+        "home does not let the engine stream articles to it: list the engine's address in incoming.conf, and check \
+         `password` and `transit_address` under [home]"
+    )]
+    NotAFeeder,
     /// The server's index cannot be read.
     #[error("home: {0}")]
     Exchange(#[from] ExchangeError),
@@ -52,6 +58,8 @@ pub enum HomeError {
 /// What home is and takes.
 #[derive(Clone, Debug)]
 pub struct Terms {
+    /// The kind of network that it belongs to.
+    pub network: Network,
     /// Its name, key and policy.
     pub info: NodeInfo,
     /// Grows whenever home turns out to have lost articles, as after a restore from backup.
@@ -168,6 +176,17 @@ impl dyn Home {
         })
     }
 
+    /// The kind of network that home belongs to. Only the first call needs home to be there.
+    pub async fn network(&self) -> Result<Network, HomeError> {
+        if let Some(terms) = self.known_terms() {
+            return Ok(terms.network);
+        }
+        match self.terms().await {
+            Err(HomeError::NotAPeer(_)) => Ok(Network::Unseenet),
+            terms => Ok(terms?.network),
+        }
+    }
+
     /// The current manifests of those of `groups` that have one.
     pub async fn manifests_of(
         &self,
@@ -176,8 +195,11 @@ impl dyn Home {
         let mut groups: Vec<_> = groups.into_iter().collect();
         groups.sort_unstable();
         groups.dedup();
-        let manifests =
-            parse_all(self.manifests(&groups).await?.into_iter().map(|found| Some(found?.1))).await;
+        let manifests = parse_all(
+            Network::Unseenet,
+            self.manifests(&groups).await?.into_iter().map(|found| Some(found?.1)),
+        )
+        .await;
         Ok(groups
             .into_iter()
             .zip(manifests)
@@ -190,16 +212,20 @@ impl dyn Home {
         &self,
         ids: &[&MessageId],
     ) -> Result<Vec<Option<Result<Article, Refusal>>>, HomeError> {
-        Ok(parse_all(self.articles(ids).await?).await)
+        Ok(parse_all(self.network().await?, self.articles(ids).await?).await)
     }
 }
 
 async fn parse_all(
+    network: Network,
     articles: impl IntoIterator<Item = Option<Bytes>>,
 ) -> Vec<Option<Result<Article, Refusal>>> {
     let articles: Vec<_> = articles.into_iter().collect();
     if articles.iter().all(Option::is_none) {
         return vec![None; articles.len()];
     }
-    crate::runtime::blocking(move || articles.into_iter().map(|raw| raw.map(Article::parse)).collect()).await
+    crate::runtime::blocking(move || {
+        articles.into_iter().map(|raw| raw.map(|raw| network.parse(raw))).collect()
+    })
+    .await
 }

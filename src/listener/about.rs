@@ -15,6 +15,8 @@ const OWN: [&str; 11] = [
     "UNSEENET-RECONCILE 1",
     "UNSEENET-MANIFESTS 256",
 ];
+/// Beside a plain server, where a stranger may only log in.
+const PLAIN: [&str; 2] = ["VERSION 2\r\nAUTHINFO USER\r\n", "VERSION 2\r\nIHAVE\r\nSTREAMING\r\nNEWNEWS\r\n"];
 /// A server's capabilities that hold through the relay.
 const RELAYED: [&str; 7] =
     ["READER", "POST", "LIST", "OVER", "UNSEENET-WATCH", "UNSEENET-SEALEDBOX2", "UNSEENET-BLOB"];
@@ -29,6 +31,12 @@ fn label(line: &str) -> &str {
 impl Session {
     pub(super) async fn capabilities(&mut self) -> Result<(), End> {
         let terms = self.shared.home.terms().await?;
+        if terms.network.trusts_addresses() {
+            let [for_strangers, for_peers] = PLAIN;
+            let lines = if self.caller.is_stranger() { for_strangers } else { for_peers };
+            self.out.block("101 capabilities follow", lines.as_bytes());
+            return Ok(());
+        }
         let policy = &terms.info.policy;
         let relayed: Vec<_> =
             terms.capabilities.lines().iter().filter(|line| RELAYED.contains(&label(line))).collect();

@@ -10,6 +10,8 @@ use crate::actors::Peer;
 use crate::protocol::{Challenge, PublicKey};
 
 const ATTEMPTS: u64 = 3;
+/// The user name of a feed that logs in with `feed_password`.
+const HOME_USER: &str = "home";
 
 #[derive(Clone)]
 pub(super) enum Caller {
@@ -84,7 +86,14 @@ impl Session {
             .shared
             .peer(&user)
             .filter(|peer| peer.config.password.as_ref().is_some_and(|password| password.matches(attempt)));
-        self.conclude(peer.map(Caller::Peer)).await
+        let feed_password = self.shared.config.server().and_then(|server| server.feed_password.as_ref());
+        let is_home = user == HOME_USER && feed_password.is_some_and(|password| password.matches(attempt));
+        self.conclude(if is_home { Some(Caller::Home) } else { peer.map(Caller::Peer) }).await
+    }
+
+    /// Whether the caller must log in before anything else, so as not to read with the rights of our address.
+    pub(super) async fn must_log_in(&mut self) -> Result<bool, End> {
+        Ok(self.caller.is_stranger() && self.shared.home.network().await?.trusts_addresses())
     }
 
     fn is_home(&self, key: &PublicKey) -> bool {

@@ -117,6 +117,11 @@ impl Request {
         self.is_login() || matches!(self, Self::Blob(_) | Self::Empty)
     }
 
+    /// Whether the answer shows any of home's articles or groups.
+    pub(super) fn reads_home(&self) -> bool {
+        matches!(self, Self::Read(..) | Self::NewNews(..) | Self::Group(_))
+    }
+
     /// Whether this is needed for logging in, and so never has to wait for strangers.
     pub(super) fn is_login(&self) -> bool {
         matches!(

@@ -136,6 +136,10 @@ impl Session {
     async fn serve_next(&mut self) -> Result<(), End> {
         let request = match self.next_request().await? {
             Incoming::Own(request) => request,
+            // This connection began before home's kind was known.
+            Incoming::ForHome(_) if self.shared.home.network().await?.trusts_addresses() => {
+                return Err(End::Saying("400 connect again"));
+            }
             Incoming::ForHome(command) => {
                 self.count(1, false).await;
                 return self.relay(command).await;
@@ -144,6 +148,7 @@ impl Session {
         self.check_standing(&request)?;
         self.count(1, request.is_login()).await;
         match request {
+            _ if request.reads_home() && self.must_log_in().await? => self.out.line("480 log in first"),
             Request::Read(part, Selector::Id(id)) => {
                 let mut reads = vec![(part, id)];
                 while let Some(Request::Read(part, Selector::Id(id))) = self
@@ -166,7 +171,7 @@ impl Session {
                     offers.push(Offer::read(self, next).await?);
                 }
                 self.count(offers.len() - 1, false).await;
-                self.stream(offers).await;
+                self.stream(offers).await?;
             }
             Request::IHave(id) => self.ihave(id).await?,
             Request::Read(part, Selector::Numbers(first, last)) => {

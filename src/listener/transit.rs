@@ -39,7 +39,7 @@ impl Session {
     /// The article that follows. One past the limit is replaced by a block just past it.
     pub(super) async fn article_block(&mut self) -> Result<Bytes, End> {
         static OVERSIZED: [u8; MAX_ARTICLE + 1] = [b'x'; _];
-        Ok(self.block(MAX_ARTICLE + 1024).await?.unwrap_or(Bytes::from_static(&OVERSIZED)))
+        Ok(self.block(self.shared.largest_article() + 1024).await?.unwrap_or(Bytes::from_static(&OVERSIZED)))
     }
 
     /// The article of an offer. A stranger's is dropped.
@@ -48,9 +48,10 @@ impl Session {
         Ok(if self.caller.is_stranger() { Bytes::new() } else { article })
     }
 
-    pub(super) async fn stream(&mut self, offers: Vec<Offer>) {
+    pub(super) async fn stream(&mut self, offers: Vec<Offer>) -> Result<(), End> {
         if self.caller.is_stranger() {
-            return offers.iter().for_each(|_| self.out.line(NOT_A_PEER));
+            offers.iter().for_each(|_| self.out.line(NOT_A_PEER));
+            return Ok(());
         }
         let (mut ids, mut copies) = (Vec::new(), Vec::new());
         for offer in &offers {
@@ -71,12 +72,16 @@ impl Session {
                         .map_or(238, |outcome| code(outcome, [438, 431, 438]));
                     self.out.line(format_args!("{code} {id}"));
                 }
-                Offer::TakeThis(id, _) => self
-                    .out
-                    .line(format_args!("{} {id}", code(taken.next().unwrap_or(LATER), [239, 431, 439]))),
+                Offer::TakeThis(id, _) => match code(taken.next().unwrap_or(LATER), [239, 431, 439]) {
+                    431 if !self.shared.network().defers_transfers() => {
+                        return Err(End::Saying("400 cannot take articles now; try again later"));
+                    }
+                    code => self.out.line(format_args!("{code} {id}")),
+                },
                 Offer::Malformed => self.out.line("501 no Message-ID"),
             }
         }
+        Ok(())
     }
 
     pub(super) async fn ihave(&mut self, id: MessageId) -> Result<(), End> {

@@ -2,27 +2,38 @@
 
 use std::fmt;
 use std::net::Ipv6Addr;
+use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_socks::tcp::Socks5Stream;
 
-use super::NntpError;
+use super::{NntpError, tls};
 
 const NNTP_PORT: u16 = 119;
+const NNTPS_PORT: u16 = 563;
+const NNTPS: &str = "nntps://";
 
-/// A host and port.
+/// A connection, with or without TLS.
+pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
+
+/// A host and port, and whether TLS is spoken there.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(try_from = "String")]
 pub struct Address {
     host: String,
     port: u16,
+    is_tls: bool,
+    ca_file: Option<Arc<Path>>,
 }
 
 /// Text that is no address.
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not an address: write host:port, [IPv6]:port or name.onion")]
+#[error("{0:?} is not an address: write host:port, [IPv6]:port or name.onion, after nntps:// for TLS")]
 pub struct BadAddress(String);
 
 impl Address {
@@ -34,6 +45,36 @@ impl Address {
     /// The host name or IP address.
     pub fn host(&self) -> &str {
         &self.host
+    }
+
+    /// Whether connections use TLS.
+    pub fn is_tls(&self) -> bool {
+        self.is_tls
+    }
+
+    /// The same host and port, with TLS.
+    pub fn with_tls(self) -> Self {
+        Self { is_tls: true, ..self }
+    }
+
+    /// Has the certificate verified against this file, if any, in place of the system's roots.
+    pub fn trusting(self, ca_file: Option<&Path>) -> Self {
+        Self { ca_file: ca_file.map(Into::into), ..self }
+    }
+
+    /// `host:port`.
+    pub fn authority(&self) -> String {
+        let Self { host, port, .. } = self;
+        if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+    }
+
+    /// Dials, and begins TLS where that is spoken.
+    pub async fn connect(&self, proxy: Option<&Address>) -> Result<Box<dyn Socket>, NntpError> {
+        let socket = self.dial(proxy).await?;
+        if !self.is_tls {
+            return Ok(Box::new(socket));
+        }
+        Ok(Box::new(tls::secure(socket, &self.host, self.ca_file.clone()).await?))
     }
 
     /// Connects directly, or through `proxy`, which then resolves the name.
@@ -62,12 +103,13 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, BadAddress> {
         let lower = text.trim().to_ascii_lowercase();
+        let (lower, is_tls) = lower.strip_prefix(NNTPS).map_or((&*lower, false), |rest| (rest, true));
         // The two schemes of UN-RFC 0064 §2, unless the word is itself the host.
         let after_scheme = ["onion:", "test:"].iter().find_map(|scheme| lower.strip_prefix(scheme));
-        let bare = after_scheme.filter(|rest| rest.parse::<u16>().is_err()).unwrap_or(&lower);
+        let bare = after_scheme.filter(|rest| rest.parse::<u16>().is_err()).unwrap_or(lower);
         let (host, port) = match bare.rsplit_once(':').filter(|_| !bare.ends_with(']')) {
             Some((host, port)) => (host, port.parse().ok().filter(|&port| port > 0)),
-            None => (bare, Some(NNTP_PORT)),
+            None => (bare, Some(if is_tls { NNTPS_PORT } else { NNTP_PORT })),
         };
         let is_label = |label: &str| {
             !label.is_empty() && label.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_".contains(&c))
@@ -78,7 +120,7 @@ impl FromStr for Address {
                 .filter(|host| host.len() < 254 && host.split('.').all(is_label)),
         };
         host.zip(port)
-            .map(|(host, port)| Self { host: host.to_owned(), port })
+            .map(|(host, port)| Self { host: host.to_owned(), port, is_tls, ca_file: None })
             .ok_or_else(|| BadAddress(text.to_owned()))
     }
 }
@@ -93,14 +135,13 @@ impl TryFrom<String> for Address {
 
 impl From<std::net::SocketAddr> for Address {
     fn from(socket: std::net::SocketAddr) -> Self {
-        Self { host: socket.ip().to_string(), port: socket.port() }
+        Self { host: socket.ip().to_string(), port: socket.port(), is_tls: false, ca_file: None }
     }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+        write!(f, "{}{}", if self.is_tls { NNTPS } else { "" }, self.authority())
     }
 }
 
@@ -119,9 +160,13 @@ mod tests {
 
     #[test]
     fn hosts_and_ports_are_told_apart() {
-        for (text, shown) in
-            [("[::1]", "[::1]:119"), ("[::1]:5", "[::1]:5"), ("test:a:7", "a:7"), ("test:7", "test:7")]
-        {
+        for (text, shown) in [
+            ("[::1]", "[::1]:119"),
+            ("[::1]:5", "[::1]:5"),
+            ("test:a:7", "a:7"),
+            ("test:7", "test:7"),
+            ("NNTPS://a", "nntps://a:563"),
+        ] {
             assert_eq!(text.parse::<Address>().unwrap().to_string(), shown);
         }
         for text in ["", "a:0", "a:70000", "::1", "a b:1", "nntp://a", "a.onion..", "[x]:1"] {

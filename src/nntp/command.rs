@@ -12,7 +12,8 @@ use crate::protocol::{BlobId, GroupId, MAX_ARTICLE, MessageId};
 
 const STATUS_LINE: usize = 4096;
 /// Room for the `Path` and `Xref` that readers get on top of an article.
-const ARTICLE_BLOCK: usize = MAX_ARTICLE + 1024;
+const READER_HEADERS: usize = 1024;
+const ARTICLE_BLOCK: usize = MAX_ARTICLE + READER_HEADERS;
 /// The largest blob: 4 MiB, and 40 octets more when encrypted (UN-RFC 0027 §3).
 const BLOB: usize = (4 << 20) + 40;
 
@@ -87,9 +88,9 @@ impl Command {
         Self { shape: Shape::Block { code, limit }, ..self }
     }
 
-    /// A 220 reply has an article.
-    pub fn with_article(self) -> Self {
-        self.with_block(220, ARTICLE_BLOCK)
+    /// A 220 reply has an article of at most this size.
+    pub fn with_article(self, largest: usize) -> Self {
+        self.with_block(220, largest + READER_HEADERS)
     }
 
     /// A 230 reply has Message-IDs, which go to a temporary file in `spill_to` if they are many.
@@ -161,9 +162,23 @@ impl Reply {
         if self.code == code { Ok(self) } else { Err(self.unexpected()) }
     }
 
+    /// The status line, fit to be shown.
+    pub(super) fn shown(&self) -> String {
+        harmless(&self.line)
+    }
+
+    /// The error for a reply that keeps us from reading.
+    pub(super) fn refusal(&self) -> NntpError {
+        match self.code {
+            403 => NntpError::Unavailable(self.shown()),
+            480 | 483 | 502 => NntpError::Denied(self.shown()),
+            _ => self.unexpected(),
+        }
+    }
+
     /// The error for a reply that makes no sense here.
     pub fn unexpected(&self) -> NntpError {
-        NntpError::Unexpected { command: self.command, reply: harmless(&self.line) }
+        NntpError::Unexpected { command: self.command, reply: self.shown() }
     }
 }
 

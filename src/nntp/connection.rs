@@ -8,13 +8,16 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::NntpError;
 use super::framing::{Frames, Piece, TooLarge};
+use super::{NntpError, Socket};
 
 /// A frame earns more time as it arrives, but only at this many octets a second, so that dripping is no use.
 const SLOWEST_RATE: f64 = 1024.0;
 /// The read buffer starts small, for idle connections, and grows to this on busy ones.
 const LARGEST_READ: usize = 256 << 10;
+
+type Input = Box<dyn AsyncRead + Send + Unpin>;
+type Output = Box<dyn AsyncWrite + Send + Unpin>;
 
 /// Counters for the octets of a connection.
 #[derive(Clone)]
@@ -37,23 +40,27 @@ impl Connection {
     /// Wraps a socket. `patience` is how long the other side may stay silent when it is its turn.
     pub fn new(socket: TcpStream, patience: Duration, traffic: Option<Traffic>) -> Self {
         let (input, output) = socket.into_split();
+        Self::of_halves(Box::new(input), Box::new(output), patience, traffic)
+    }
+
+    /// The same for a connection that may have TLS.
+    pub(super) fn over(socket: Box<dyn Socket>, patience: Duration, traffic: Option<Traffic>) -> Self {
+        let (input, output) = tokio::io::split(socket);
+        Self::of_halves(Box::new(input), Box::new(output), patience, traffic)
+    }
+
+    fn of_halves(input: Input, output: Output, patience: Duration, traffic: Option<Traffic>) -> Self {
         let (received, sent) = traffic.map(|traffic| (traffic.received, traffic.sent)).unzip();
         Self {
-            reader: Reader {
-                input: Box::new(input),
-                frames: Frames::default(),
-                read_size: 4096,
-                patience,
-                received,
-            },
-            writer: Writer { output: Box::new(output), patience, sent },
+            reader: Reader { input, frames: Frames::default(), read_size: 4096, patience, received },
+            writer: Writer { output, patience, sent },
         }
     }
 }
 
 /// Reads frames. After an error the connection is out of step and must be dropped.
 pub struct Reader {
-    input: Box<dyn AsyncRead + Send + Unpin>,
+    input: Input,
     frames: Frames,
     read_size: usize,
     received: Option<IntCounter>,
@@ -128,7 +135,7 @@ impl Reader {
 
 /// Writes octets.
 pub struct Writer {
-    output: Box<dyn AsyncWrite + Send + Unpin>,
+    output: Output,
     sent: Option<IntCounter>,
     /// How long the other side may refuse to read.
     pub patience: Duration,

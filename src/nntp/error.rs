@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use crate::protocol::PublicKey;
+use crate::protocol::{Network, PublicKey};
 
 /// Why a conversation with a server or client ended. Any text from the other side has been made [`harmless`].
 #[derive(Clone, Debug, thiserror::Error)]
@@ -14,6 +14,9 @@ pub enum NntpError {
     /// The SOCKS proxy is not there, or could not reach the server.
     #[error("cannot connect through the SOCKS proxy: {0}")]
     Proxy(String),
+    /// The TLS handshake failed, or the certificate is not trusted.
+    #[error("cannot connect with TLS: {0}")]
+    Tls(String),
     /// The other side closed or reset the connection.
     #[error("the connection was closed")]
     Closed,
@@ -34,6 +37,17 @@ pub enum NntpError {
         /// The status line.
         reply: String,
     },
+    /// 480, 483 or 502 while connecting: our address and login do not let us read.
+    #[error("does not let us read: {0}")]
+    Denied(String),
+    /// The server does not list its articles for us.
+    #[error(
+        "has NEWNEWS switched off for us (in INN: allownewnews, or readers.conf), and answered it with {0}"
+    )]
+    NoNewNews(String),
+    /// The server is of this kind, and home of the other.
+    #[error("speaks {0} and home does not; the two kinds of network cannot be mixed")]
+    OtherNetwork(Network),
     /// 400: the server is full or shutting down.
     #[error("is not serving now: {0}")]
     Unavailable(String),
@@ -56,13 +70,15 @@ impl NntpError {
     /// A word for metrics.
     pub fn kind(&self) -> &'static str {
         match self {
-            Self::Dial(_) | Self::Proxy(_) => "dial",
+            Self::Dial(_) | Self::Proxy(_) | Self::Tls(_) => "dial",
             Self::Closed => "closed",
             Self::Timeout => "timeout",
             Self::TooLarge(_) => "limit",
-            Self::Malformed(_) | Self::Unexpected { .. } => "protocol",
+            Self::Malformed(_) | Self::Unexpected { .. } | Self::NoNewNews(_) | Self::OtherNetwork(_) => {
+                "protocol"
+            }
             Self::Unavailable(_) => "unavailable",
-            Self::WrongKey(_) | Self::LoginLost => "login",
+            Self::WrongKey(_) | Self::LoginLost | Self::Denied(_) => "login",
             Self::Spool(_) => "store",
         }
     }

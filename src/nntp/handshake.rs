@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::framing::lines;
-use super::{Address, Command, Connection, NntpError, Reply, Traffic, parse_time};
-use crate::protocol::{Challenge, MAX_ARTICLE, NodeInfo, Policy, PublicKey, SecretKey, Timestamp};
+use super::{Address, Command, Connection, Mode, NntpError, Reply, Traffic, parse_time};
+use crate::protocol::{Challenge, MAX_ARTICLE, Network, NodeInfo, Policy, PublicKey, SecretKey, Timestamp};
 use crate::reconcile::Scope;
 
 const SMALL_BLOCK: usize = 1 << 20;
@@ -22,6 +22,12 @@ pub struct Endpoint {
     pub patience: Duration,
     /// Where its octets are counted.
     pub traffic: Option<Traffic>,
+    /// What connections are for.
+    pub mode: Mode,
+    /// The kind of server that it must be, if that is settled.
+    pub network: Option<Network>,
+    /// The most octets in an article that we take from it.
+    pub largest_article: usize,
 }
 
 /// Ways of logging in. With neither, we are a reader.
@@ -68,17 +74,33 @@ impl Capabilities {
             .is_some_and(|mut versions| versions.any(|version| version == "1"))
     }
 
+    /// Whether the server is from before RFC 3977.
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The program and its version.
+    pub(super) fn implementation(&self) -> String {
+        self.arguments("IMPLEMENTATION").into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+
+    /// None for a server that lists nothing.
+    fn network(&self) -> Option<Network> {
+        let is_unseenet = self.0.iter().any(|line| line.to_ascii_uppercase().starts_with("UNSEENET"));
+        (!self.is_empty()).then_some(if is_unseenet { Network::Unseenet } else { Network::Plain })
+    }
+
     fn arguments(&self, label: &str) -> Option<impl Iterator<Item = &str>> {
         let mut words = self.0.iter().map(|line| line.split_ascii_whitespace());
         words.find_map(|mut words| words.next()?.eq_ignore_ascii_case(label).then_some(words))
     }
 
-    fn command() -> Command {
+    pub(super) fn command() -> Command {
         Command::new("CAPABILITIES", "").with_block(101, SMALL_BLOCK)
     }
 
     /// A server from before RFC 3977 has none.
-    fn from_reply(reply: &Reply) -> Self {
+    pub(super) fn from_reply(reply: &Reply) -> Self {
         Self(lines(&reply.body).map(|line| String::from_utf8_lossy(line).into_owned()).collect())
     }
 }
@@ -88,11 +110,15 @@ impl Capabilities {
 pub struct Greeting {
     /// What it can do.
     pub capabilities: Capabilities,
+    /// The kind of server that it is.
+    pub network: Network,
+    /// False for a plain server's reader mode, which tells nothing of how offers would be taken.
+    pub is_for_transit: bool,
     /// Whether it takes us for a peer.
     pub logged_in: bool,
     /// Whether it takes `CHECK` and `TAKETHIS`.
     pub streams: bool,
-    /// Its clock.
+    /// Its clock. A plain server tells that only in reader mode; in transit mode it is 0.
     pub date: Timestamp,
     /// Its node information, completed from its capabilities.
     pub info: NodeInfo,
@@ -123,14 +149,23 @@ impl Connection {
 impl Endpoint {
     /// A server to which we do not log in.
     pub fn reader(address: Address, proxy: Option<Address>, patience: Duration) -> Self {
-        Self { address, proxy, credentials: Credentials::default(), patience, traffic: None }
+        Self {
+            address,
+            proxy,
+            credentials: Credentials::default(),
+            patience,
+            traffic: None,
+            mode: Mode::Reader,
+            network: None,
+            largest_article: MAX_ARTICLE,
+        }
     }
 
     /// Connects, and reads the greeting line.
     pub async fn connect(&self) -> Result<Connection, NntpError> {
-        let dialled = tokio::time::timeout(self.patience, self.address.dial(self.proxy.as_ref())).await;
+        let dialled = tokio::time::timeout(self.patience, self.address.connect(self.proxy.as_ref())).await;
         let socket = dialled.map_err(|_| NntpError::Timeout)??;
-        let mut connection = Connection::new(socket, self.patience, self.traffic.clone());
+        let mut connection = Connection::over(socket, self.patience, self.traffic.clone());
         let banner = Reply::read(&mut connection.reader, "the connection").await?;
         if !matches!(banner.code, 200 | 201) {
             return Err(banner.unexpected());
@@ -146,6 +181,14 @@ impl Endpoint {
         opening.extend(self.credentials.key.iter().map(|(key, _)| Command::new("XUN-PEER", key.public())));
         let opening = connection.converse(&opening).await?;
         let offered = Capabilities::from_reply(&opening[0]);
+        let network = offered.network().or(self.network).unwrap_or(Network::Plain);
+        if self.network.is_some_and(|expected| expected != network) {
+            return Err(NntpError::OtherNetwork(network));
+        }
+        if network == Network::Plain {
+            let greeting = self.enter_mode(&mut connection, &offered).await?;
+            return Ok((connection, greeting));
+        }
         let mut proof = opening.get(1).map(|challenge| self.proof(challenge)).transpose()?.flatten();
 
         let mut logged_in = false;
@@ -172,6 +215,8 @@ impl Endpoint {
         let capabilities = Capabilities::from_reply(&capabilities);
         let info = node_info(&info, &capabilities);
         let greeting = Greeting {
+            network,
+            is_for_transit: true,
             logged_in: logged_in || proof.code == 281,
             streams: stream.code == 203,
             date: parse_time(date.word(0)).filter(|_| date.code == 111).ok_or_else(|| date.unexpected())?,
@@ -200,7 +245,7 @@ impl Endpoint {
 }
 
 /// RFC 4643 §2.3, whose commands must not be pipelined.
-async fn log_in_by_password(
+pub(super) async fn log_in_by_password(
     connection: &mut Connection,
     user: &str,
     password: &str,

@@ -73,6 +73,10 @@ impl Link {
         Ok(self.connect(0).await?.1)
     }
 
+    pub(super) fn largest_article(&self) -> usize {
+        self.endpoint.largest_article
+    }
+
     /// Makes the next command dial anew.
     pub async fn hang_up(&self) {
         *self.session.lock().await = None;

@@ -10,13 +10,16 @@ mod groups;
 mod handshake;
 mod link;
 mod listing;
+mod modes;
 mod queries;
+mod tls;
 
-pub use address::{Address, BadAddress};
+pub use address::{Address, BadAddress, Socket};
 pub use command::{Command, Reply};
 pub use connection::{Connection, Reader, Traffic, Writer};
 pub use error::{NntpError, harmless};
 pub use handshake::{Capabilities, Credentials, Endpoint, Greeting, Trusted};
 pub use link::{Answers, Link, Lost};
 pub use listing::{Listing, format_time, parse_time};
+pub use modes::Mode;
 pub use queries::Transfer;

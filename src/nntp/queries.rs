@@ -46,12 +46,17 @@ impl Link {
     ) -> Result<Listing, NntpError> {
         let command = Command::new("NEWNEWS", format_args!("{groups} {} GMT", format_time(since, " ")));
         let mut reply = self.one(command.with_listing(spill_to.to_owned())).await?;
-        reply.listing.take().map(|listing| *listing).ok_or_else(|| reply.unexpected())
+        match reply.listing.take() {
+            Some(listing) => Ok(*listing),
+            None if self.greeting().await?.capabilities.has("NEWNEWS") => Err(reply.unexpected()),
+            None => Err(NntpError::NoNewNews(reply.shown())),
+        }
     }
 
     /// `ARTICLE` for each ID. From a reply that names another article on, the batch counts as unanswered.
     pub async fn articles(&self, ids: &[&MessageId]) -> Answers<Reply> {
-        let commands: Vec<_> = ids.iter().map(|id| Command::about("ARTICLE", id).with_article()).collect();
+        let commands: Vec<_> =
+            ids.iter().map(|id| Command::about("ARTICLE", id).with_article(self.largest_article())).collect();
         let mut answers = self.each(&commands).await;
         let names = |reply: &Reply| MessageId::parse(reply.word(1).as_bytes()).filter(|_| reply.code == 220);
         let slipped = answers.outcomes.iter().zip(ids).position(|(outcome, id)| {
@@ -103,6 +108,9 @@ impl Link {
             return Ok(Vec::new());
         }
         let greeting = self.greeting().await?;
+        if !greeting.network.has_manifests() {
+            return Ok(vec![None; groups.len()]);
+        }
         let Some(most) = greeting.capabilities.value::<usize>("UNSEENET-MANIFESTS") else {
             return self.manifests_by_number(groups).await;
         };
@@ -165,7 +173,7 @@ impl Link {
             for (number, _) in numbers.iter().rev().take(CANDIDATES) {
                 commands.extend([
                     Command::new("GROUP", &groups[at]),
-                    Command::new("ARTICLE", number).with_article(),
+                    Command::new("ARTICLE", number).with_article(self.largest_article()),
                 ]);
                 owners.push(at);
             }
@@ -213,10 +221,14 @@ impl Link {
         failure.map_or_else(|| Ok(outcomes.into_iter().map(Result::ok).collect()), Err)
     }
 
+    /// Whether each article is in the server's history.
+    pub async fn has_seen(&self, ids: &[&MessageId]) -> Result<Vec<bool>, NntpError> {
+        Ok(self.check(ids).await?.iter().map(|verdict| *verdict == Some(Transfer::Refused)).collect())
+    }
+
     /// Whether the server has seen or stores each article.
     pub async fn knows(&self, ids: &[&MessageId]) -> Result<Vec<bool>, NntpError> {
-        let mut known: Vec<_> =
-            self.check(ids).await?.iter().map(|verdict| *verdict == Some(Transfer::Refused)).collect();
+        let mut known = self.has_seen(ids).await?;
         let unseen: Vec<_> =
             ids.iter().zip(&known).filter(|(_, known)| !**known).map(|(id, _)| *id).collect();
         let stored = self.stores(&unseen).await?;
@@ -251,7 +263,7 @@ impl Link {
             matches!(answers.outcomes[at], Ok(Transfer::Rejected) | Err(Lost::Breaks(_) | Lost::Outage(_)))
         };
         let unclear: Vec<_> = (0..answers.outcomes.len()).filter(is_unclear).collect();
-        match self.knows(&unclear.iter().map(|&at| articles[at].id()).collect::<Vec<_>>()).await {
+        match self.were_duplicates(&unclear.iter().map(|&at| articles[at].id()).collect::<Vec<_>>()).await {
             Ok(known) => {
                 for (&at, _) in unclear.iter().zip(known).filter(|(_, known)| *known) {
                     answers.outcomes[at] = Ok(Transfer::Refused);
@@ -263,6 +275,14 @@ impl Link {
             }
         }
         answers
+    }
+
+    async fn were_duplicates(&self, ids: &[&MessageId]) -> Result<Vec<bool>, NntpError> {
+        if !ids.is_empty() && self.greeting().await?.network.remembers_rejections() {
+            self.stores(ids).await
+        } else {
+            self.knows(ids).await
+        }
     }
 
     /// `IHAVE`, one article at a time. The link must carry nothing else meanwhile.

@@ -12,7 +12,10 @@ use super::headers::{Layout, READER_HEADERS};
 use super::keys::Signature;
 use super::refusal::require;
 use super::ripening::{Point, RIPE};
-use super::{Blob, DAY, GroupId, Manifest, MessageId, PublicKey, Refusal, Timestamp, blob, postage, time};
+use super::{
+    Blob, DAY, GroupId, Manifest, MessageId, PublicKey, Refusal, Timestamp, Wildmat, blob, plain, postage,
+    time,
+};
 
 /// The most octets that any article may have, with CRLF line ends and before dot-stuffing.
 pub const MAX_ARTICLE: usize = 65536;
@@ -48,7 +51,7 @@ pub struct Article {
     layout: Layout,
     id: MessageId,
     group: GroupId,
-    author: PublicKey,
+    author: Option<PublicKey>,
     date: Timestamp,
     kind: Kind,
     manifest: Option<Box<Manifest>>,
@@ -69,7 +72,7 @@ impl Article {
         require(has_fitting_headers(header), Refusal::Syntax)?;
         let group = GroupId::parse(needed("Newsgroups")?).ok_or(Refusal::Syntax)?;
         let id = needed("Message-ID")?.parse().map_err(|_| Refusal::Signature)?;
-        let author = needed("Author-Key")?.parse().map_err(|_| Refusal::Signature)?;
+        let author = Some(needed("Author-Key")?.parse().map_err(|_| Refusal::Signature)?);
         let date = time::parse_date(needed("Date")?).ok_or(Refusal::Date)?;
         let kind = header("Control").map_or(Kind::Other, Kind::of_control);
         let manifest = match kind {
@@ -79,12 +82,27 @@ impl Article {
         Ok(Self { raw, layout, id, group, author, date, kind, manifest, stamp: OnceLock::new() })
     }
 
+    /// A plain article, which is always a post: its control messages are for servers alone.
+    pub(super) fn unsigned(
+        raw: Bytes,
+        layout: Layout,
+        id: MessageId,
+        group: GroupId,
+        date: Timestamp,
+    ) -> Self {
+        let (author, kind) = (None, Kind::Other);
+        Self { raw, layout, id, group, author, date, kind, manifest: None, stamp: OnceLock::new() }
+    }
+
     /// Checks the signature, and that the Message-ID follows from the signed content.
     pub fn verify(&self) -> Result<(), Refusal> {
         let signature = self.header("Signature").and_then(Signature::parse).ok_or(Refusal::Signature)?;
         let canonical = self.canonical();
         require(canonical.message_id(&signature) == self.id, Refusal::Signature)?;
-        require(self.author.has_signed(canonical.signed_message(), &signature), Refusal::Signature)
+        require(
+            self.author.is_some_and(|key| key.has_signed(canonical.signed_message(), &signature)),
+            Refusal::Signature,
+        )
     }
 
     /// The octets as received. Relay these; never rebuild an article (UN-RFC 0005 §3).
@@ -97,14 +115,29 @@ impl Article {
         &self.id
     }
 
-    /// The one group in `Newsgroups`.
+    /// The group in `Newsgroups`: of a crosspost, the first.
     pub fn group(&self) -> &GroupId {
         &self.group
     }
 
-    /// The `Author-Key`.
-    pub fn author(&self) -> &PublicKey {
-        &self.author
+    /// All the groups in `Newsgroups`.
+    pub fn groups(&self) -> impl Iterator<Item = &str> {
+        plain::names(self.header("Newsgroups").unwrap_or_default())
+    }
+
+    /// Whether the pattern matches any of its groups.
+    pub fn is_in(&self, pattern: &Wildmat) -> bool {
+        pattern.matches(self.group.as_str()) || self.groups().any(|group| pattern.matches(group))
+    }
+
+    /// The `Author-Key`, which a plain article lacks.
+    pub fn author(&self) -> Option<&PublicKey> {
+        self.author.as_ref()
+    }
+
+    /// Whether the author is the one whose fingerprint the group bears.
+    pub(super) fn is_by_group_owner(&self) -> bool {
+        self.author().is_some_and(|author| self.group.is_owned_by(author))
     }
 
     /// The `Date`.
@@ -134,14 +167,14 @@ impl Article {
 
     /// The blobs that the article names; none if its `Blobs` header is malformed.
     pub fn blobs(&self) -> Vec<Blob> {
-        self.header("Blobs").and_then(blob::parse_list).unwrap_or_default()
+        self.author.and_then(|_| self.header("Blobs")).and_then(blob::parse_list).unwrap_or_default()
     }
 
     /// The author's `ripe@` group, if a server needs its manifest to price this article.
     pub fn ripe_group(&self) -> Option<GroupId> {
         self.ripening_header()
             .filter(|_| !self.is_ripe_manifest())
-            .and_then(|_| GroupId::of(RIPE, &self.author))
+            .and_then(|_| GroupId::of(RIPE, self.author()?))
     }
 
     /// Whether `ripe` is the author's `ripe@` manifest and has the point that `Key-Ripening` names.
@@ -189,7 +222,7 @@ impl Article {
     }
 
     pub(super) fn is_ripe_manifest(&self) -> bool {
-        self.kind == Kind::Manifest && self.group.name() == RIPE && self.group.is_owned_by(&self.author)
+        self.kind == Kind::Manifest && self.group.name() == RIPE && self.is_by_group_owner()
     }
 
     pub(super) fn header_names(&self) -> impl Iterator<Item = &[u8]> {

@@ -23,7 +23,7 @@ pub fn check(raw: Bytes, policy: &Policy, key_bound: &KeyBound, now: Timestamp) 
 
     let is_key_bound = key_bound.contains(article.group());
     if is_key_bound && article.kind() == Kind::Removal {
-        require(article.group().is_owned_by(article.author()), Refusal::Owner)?;
+        require(article.is_by_group_owner(), Refusal::Owner)?;
     }
     Tariff::new(&article, policy, None).require_least_postage()?;
 
@@ -39,6 +39,6 @@ pub fn check(raw: Bytes, policy: &Policy, key_bound: &KeyBound, now: Timestamp) 
 
 fn check_owner_and_lifetime(article: &Article, manifest: &Manifest) -> Result<(), Refusal> {
     let owner = manifest.owner.ok_or(Refusal::Syntax)?;
-    require(owner == *article.author() && article.group().is_owned_by(&owner), Refusal::Owner)?;
+    require(Some(&owner) == article.author() && article.group().is_owned_by(&owner), Refusal::Owner)?;
     require(manifest.expires.is_some_and(|expires| expires <= article.date() + MAX_LIFETIME), Refusal::Syntax)
 }

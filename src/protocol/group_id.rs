@@ -10,7 +10,7 @@ use super::keys::FINGERPRINT_LEN;
 
 const MAX_NAME: usize = 128;
 
-/// A group's name and its owner's fingerprint, as `name@fingerprint`.
+/// A group's name and its owner's fingerprint, as `name@fingerprint`; or a plain newsgroup.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct GroupId(Arc<str>);
 
@@ -25,6 +25,12 @@ impl GroupId {
         let (name, fingerprint) = text.split_once('@')?;
         let is_valid = is_name(name) && fingerprint.len() == FINGERPRINT_LEN && is_base32(fingerprint);
         is_valid.then(|| Self(text.into()))
+    }
+
+    /// A plain newsgroup. Having no `@`, it has neither [`name`](Self::name) nor owner, and so falls under no
+    /// rule that goes by those.
+    pub(super) fn newsgroup(text: &str) -> Option<Self> {
+        (!text.contains(|c: char| c == '@' || c.is_whitespace() || c.is_control())).then(|| Self(text.into()))
     }
 
     /// The ID of `owner`'s group of this name, if the name is valid.
@@ -43,12 +49,19 @@ impl GroupId {
 
     /// The part before the `@`.
     pub fn name(&self) -> &str {
-        &self.0[..self.0.len() - FINGERPRINT_LEN - 1]
+        self.parts().0
     }
 
     /// The part after the `@`.
     pub fn fingerprint(&self) -> &str {
-        &self.0[self.0.len() - FINGERPRINT_LEN..]
+        self.parts().1
+    }
+
+    fn parts(&self) -> (&str, &str) {
+        match self.0.len().checked_sub(FINGERPRINT_LEN + 1) {
+            Some(at) if self.0.as_bytes()[at] == b'@' => (&self.0[..at], &self.0[at + 1..]),
+            _ => ("", ""),
+        }
     }
 
     /// SHA-256 of the text: an item's key in reconciliation (UN-RFC 0040 §2).

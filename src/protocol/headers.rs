@@ -12,15 +12,20 @@ pub(super) const READER_HEADERS: [&str; 2] = ["Path", "Xref"];
 
 /// Drops the `Path` and `Xref` headers that a server adds for readers. Copies only if one is there.
 pub fn strip_reader_headers(raw: Bytes) -> Bytes {
-    let is_for_readers = |line: &[u8]| {
+    without_headers(raw, &READER_HEADERS)
+}
+
+/// Drops the headers of these names, with their continuation lines.
+pub(super) fn without_headers(raw: Bytes, names: &[&str]) -> Bytes {
+    let is_named = |line: &[u8]| {
         let name = line.split(|&octet| octet == b':').next().unwrap_or(line);
-        name.len() < line.len()
-            && READER_HEADERS.iter().any(|added| added.as_bytes().eq_ignore_ascii_case(name))
+        name.len() < line.len() && names.iter().any(|named| named.as_bytes().eq_ignore_ascii_case(name))
     };
     let mut kept = Vec::new();
     let mut copied_to = 0;
     for line in lines(&raw).take_while(|line| !is_blank(&raw[line.clone()])) {
-        if is_for_readers(&raw[line.clone()]) {
+        let goes_on = copied_to > 0 && copied_to == line.start && is_continuation(&raw[line.clone()]);
+        if goes_on || is_named(&raw[line.clone()]) {
             kept.extend_from_slice(&raw[copied_to..line.start]);
             copied_to = line.end;
         }
@@ -35,7 +40,7 @@ pub fn strip_reader_headers(raw: Bytes) -> Bytes {
 /// Where an article's headers and body lie in its octets, which the caller keeps.
 #[derive(Clone)]
 pub(super) struct Layout {
-    /// In the order of the canonical form.
+    /// In the order of the canonical form, if the article has one.
     fields: Vec<Field>,
     body_start: usize,
 }
@@ -64,7 +69,27 @@ impl Layout {
         fields.is_sorted_by(|a, b| order(a, b).is_lt()).then_some(Self { fields, body_start })
     }
 
-    /// Names and trimmed values, sorted by [`name_order`].
+    /// The looser syntax of RFC 5322 §2.2, where names may repeat. A folded value keeps its line ends.
+    pub fn parse_folded(raw: &[u8]) -> Option<Self> {
+        let mut fields: Vec<Field> = Vec::with_capacity(16);
+        for line in lines(raw) {
+            let text = &raw[line.clone()];
+            if is_blank(text) {
+                fields.iter_mut().for_each(|field| field.trim(raw));
+                return Some(Self { fields, body_start: line.end });
+            } else if is_continuation(text) {
+                fields.last_mut()?.value.end = line.end;
+            } else {
+                let colon = memchr::memchr(b':', text)
+                    .filter(|&at| at > 0 && text[..at].iter().all(u8::is_ascii_graphic))?
+                    + line.start;
+                fields.push(Field { name: line.start..colon, value: colon + 1..line.end });
+            }
+        }
+        None
+    }
+
+    /// Names and trimmed values. After [`Self::parse`], they are sorted by [`name_order`].
     pub fn fields<'a>(&self, raw: &'a [u8]) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
         self.fields.iter().map(|field| (&raw[field.name.clone()], &raw[field.value.clone()]))
     }
@@ -80,6 +105,12 @@ impl Layout {
 }
 
 impl Field {
+    fn trim(&mut self, raw: &[u8]) {
+        let value = raw[self.value.clone()].trim_ascii_start();
+        let start = self.value.end - value.len();
+        self.value = start..start + value.trim_ascii_end().len();
+    }
+
     fn parse(line: &str, line_start: usize) -> Option<Self> {
         let name_len = line.bytes().position(|octet| !octet.is_ascii_alphanumeric() && octet != b'-')?;
         let value = line[name_len..].strip_prefix(':')?.trim_start_matches(is_space);
@@ -100,6 +131,10 @@ pub(super) fn name_order(a: &[u8], b: &[u8]) -> Ordering {
 fn lines(raw: &[u8]) -> impl Iterator<Item = Range<usize>> {
     memchr::memchr_iter(b'\n', raw)
         .scan(0, |start, newline| Some(std::mem::replace(start, newline + 1)..newline + 1))
+}
+
+fn is_continuation(line: &[u8]) -> bool {
+    matches!(line, [b' ' | b'\t', ..])
 }
 
 fn is_blank(line: &[u8]) -> bool {

@@ -1,4 +1,5 @@
-//! Unseenet articles, and the rules that decide whether one may be passed on.
+//! Articles, and the rules that decide whether one may be passed on. They are Unseenet's, except where
+//! [`Network`] says otherwise.
 //!
 //! [`check`] applies what is certain before any server has seen an article, [`mirror`] the further
 //! rules of a store that has the last word, and [`compose`] makes signed articles. Nothing here does
@@ -35,7 +36,9 @@ mod key_bound;
 mod keys;
 mod manifest;
 mod message_id;
+mod network;
 mod node_info;
+mod plain;
 mod policy;
 mod postage;
 mod refusal;
@@ -57,6 +60,7 @@ pub use keys::{ParseKeyError, PublicKey, SecretKey};
 pub use manifest::Manifest;
 pub use message_id::{MessageId, ParseMessageIdError};
 pub use mirror::VERIFIES_RIPENING;
+pub use network::Network;
 pub use node_info::NodeInfo;
 pub use policy::Policy;
 pub use refusal::Refusal;

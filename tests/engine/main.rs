@@ -1,4 +1,4 @@
-//! The `instep` binary against real `unseenet-node` processes. Run them with `scripts/test`.
+//! The `instep` binary against real `unseenet-node` and INN processes. Run them with `scripts/test`.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -20,6 +20,7 @@ mod foreign_text;
 mod generating;
 mod harness;
 mod home_faults;
+mod inn;
 mod live_feed;
 mod logging_in;
 mod offering;

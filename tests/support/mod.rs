@@ -1,7 +1,7 @@
 //! Real servers, the real binary and faulty networks on loopback, for tests and benchmarks.
 //!
 //! Everything here blocks, panics when it cannot do its job, and cleans up when dropped.
-//! `scripts/install-tools` installs the programs that it runs.
+//! `scripts/install-tools` and `scripts/install-inn` install the programs that it runs.
 
 #![allow(dead_code, unused_imports, reason = "each binary that includes this module uses a part of it")]
 
@@ -15,9 +15,11 @@ mod config;
 mod disk;
 mod engine;
 mod in_process;
+mod inn;
 mod link;
 mod listening;
 mod metrics;
+mod netnews;
 mod node;
 mod port;
 mod process;
@@ -40,8 +42,10 @@ pub use config::Peer;
 pub use disk::Disk;
 pub use engine::{Daemon, Engine};
 pub use in_process::{InProcess, PretendClock};
+pub use inn::{Inn, inn_program};
 pub use link::{Link, Shape};
 pub use metrics::Metrics;
+pub use netnews::{plain_article, plain_articles};
 pub use node::{Node, PASSPHRASE};
 pub use port::Port;
 pub use process::{Output, Process};

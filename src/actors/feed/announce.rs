@@ -5,11 +5,8 @@ use std::sync::Arc;
 use rand::RngExt;
 
 use crate::actors::{Failure, Peer, Shared, offer};
-use crate::protocol::{Article, Kind, Timestamp};
+use crate::protocol::{Article, Kind, Network, Timestamp};
 use crate::store::{Arrival, Entry, Lane};
-
-/// A post waits up to this long for each peer, to hide where it entered the network (UN-RFC 0005 §5.5).
-pub(in crate::actors) const PRIVACY_DELAY: Timestamp = 60;
 
 /// Where new articles came from.
 #[derive(Clone, Copy)]
@@ -26,14 +23,14 @@ pub(in crate::actors) enum Origin<'a> {
 
 impl Origin<'_> {
     /// The delay counts from the article's arrival, so that no time already spent is waited again.
-    fn draw_due_time(self, article: &Article, now: Timestamp) -> Timestamp {
+    fn draw_due_time(self, network: Network, article: &Article, now: Timestamp) -> Timestamp {
         let arrival = match self {
             Self::Peer { .. } | Self::Watched => now,
             Self::Home { first_seen } => first_seen,
             // Home does not say when it got the article, and the date is the nearest that we have.
             Self::HomesFeed => article.date().min(now),
         };
-        now.max(arrival + rand::rng().random_range(0..=PRIVACY_DELAY))
+        now.max(arrival + rand::rng().random_range(0..=network.privacy_delay()))
     }
 }
 
@@ -72,26 +69,26 @@ impl Shared {
         let posts = articles.iter().filter(|article| !peers.is_empty() && article.kind() != Kind::Manifest);
         let manifests =
             self.home.manifests_of(posts.map(|post| post.group().clone()).collect::<Vec<_>>()).await?;
-        let is_shared = |article: &&Article| {
-            article
-                .manifest()
-                .or_else(|| manifests.get(article.group())?.manifest())
-                .is_some_and(|group| !group.local)
+        let network = self.network();
+        let may_leave = |article: &Article| {
+            let manifest = article.manifest().map(|_| article).or_else(|| manifests.get(article.group()));
+            network.may_leave(article, manifest)
         };
-        if matches!(origin, Origin::Watched) && articles.iter().any(is_shared) {
+        if matches!(origin, Origin::Watched)
+            && articles.iter().any(|article| may_leave(article) == Some(true))
+        {
             self.feed.lock().expect(now);
         }
         let share = |peer: Arc<Peer>| {
             let is_full = is_filling || peer.outbound.totals().backlog() >= self.config.limits.backlog.get();
             let (may_give_way, mut gave_way, mut entries) =
                 (is_full && peer.is_reconciled(), false, Vec::new());
-            for &article in
-                articles.iter().filter(|article| peer.config.groups.matches(article.group().as_str()))
-            {
+            for &article in articles.iter().filter(|article| article.is_in(&peer.config.groups)) {
                 let group = article.manifest().or_else(|| manifests.get(article.group())?.manifest());
                 let queued = |due| Entry::queued(article.id().clone(), now, due);
                 match (article.kind(), group) {
-                    (_, Some(group)) if group.local => {}
+                    _ if may_leave(article) == Some(false) => {}
+                    _ if network.has_been_at(article, &peer.config.path_identity) => {}
                     (Kind::Manifest, _)
                         if may_give_way && self.config.key_bound_names.contains(article.group()) =>
                     {
@@ -102,7 +99,7 @@ impl Shared {
                     (_, Some(group)) if group.low_latency => {
                         entries.push(Entry { lane: Lane::Urgent, ..queued(now) })
                     }
-                    _ => entries.push(queued(origin.draw_due_time(article, now))),
+                    _ => entries.push(queued(origin.draw_due_time(network, article, now))),
                 }
             }
             Share { peer, entries, gave_way }

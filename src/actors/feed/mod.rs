@@ -1,7 +1,7 @@
 //! The feed actor, which hears of the articles that reach a home server by other ways than through us.
 //!
 //! `XUN-WATCH` is quick but may drop events; `NEWNEWS` closes its gaps; and the server's own feed to the
-//! listener is the slow, durable backstop.
+//! listener is the slow, durable backstop. A plain server has no `XUN-WATCH`, and a feed that is quick.
 
 mod announce;
 mod unlisted;
@@ -16,11 +16,11 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use tokio::time::{Instant, sleep, timeout_at};
 
-pub(super) use self::announce::{Origin, PRIVACY_DELAY};
+pub(super) use self::announce::Origin;
 use super::{Failure, FeedEvidence, Shared};
 use crate::home::HomeError;
 use crate::nntp::NntpError;
-use crate::protocol::{Article, DAY, Kind, MessageId, Timestamp, Wildmat};
+use crate::protocol::{DAY, Kind, MessageId, Timestamp, Wildmat};
 use crate::store::{Arrival, StoreError};
 
 const CURSOR: &str = "feed";
@@ -87,7 +87,7 @@ impl Shared {
         }
         let (home_time, now) = (self.home.date().await?, self.clock.now());
         let cursor: Option<Timestamp> = self.on_disk(|shared| shared.store.get(CURSOR)).await?;
-        let everything = Wildmat::everything();
+        let (everything, delay) = (Wildmat::everything(), self.network().privacy_delay());
         let mut listed =
             self.home.news(&everything, cursor.map_or(home_time, |cursor| cursor.min(home_time))).await?;
         let mut recent: Option<HashSet<MessageId>> = None;
@@ -101,7 +101,7 @@ impl Shared {
                 Some(recent) => recent,
                 None => recent.insert(
                     self.home
-                        .news(&everything, home_time - PRIVACY_DELAY)
+                        .news(&everything, home_time - delay)
                         .await?
                         .try_concat()
                         .await?
@@ -110,7 +110,7 @@ impl Shared {
                 ),
             };
             let (young, old) = ids.into_iter().partition(|id| recent.contains(id));
-            self.pass_on(old, Origin::Home { first_seen: now - PRIVACY_DELAY }).await?;
+            self.pass_on(old, Origin::Home { first_seen: now - delay }).await?;
             self.pass_on(young, Origin::Home { first_seen: now }).await?;
         }
         Ok(self.on_disk(move |shared| shared.store.put(CURSOR, &home_time)).await?)
@@ -131,8 +131,9 @@ impl Shared {
 
     /// Queues articles from home's own feed, which leaves out local groups. On return, that is on disk.
     pub async fn receive_from_home(self: &Arc<Self>, articles: Vec<Bytes>) -> Result<(), Failure> {
-        let articles: Vec<_> =
-            crate::runtime::blocking(|| articles.into_iter().flat_map(Article::parse).collect()).await;
+        let network = self.home.network().await?;
+        let parse = move || articles.into_iter().flat_map(|raw| network.parse(raw)).collect();
+        let articles: Vec<_> = crate::runtime::blocking(parse).await;
         let heard = self.has_heard_of(articles.iter().map(|article| article.id().clone()).collect()).await?;
         let new: Vec<_> =
             articles.iter().zip(heard).filter(|(_, heard)| !heard).map(|(article, _)| article).collect();

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use crate::actors::{Peer, Shared};
 use crate::home::Terms;
-use crate::protocol::{self, Article, GroupId, MessageId, Refusal, strip_reader_headers};
+use crate::protocol::{Article, GroupId, MessageId, Refusal};
 use crate::runtime::blocking;
 
 type Checked = Vec<Result<Article, Refusal>>;
@@ -26,7 +26,7 @@ impl Shared {
         let (shared, peer) = (self.clone(), peer.clone());
         let as_promised = move |id: MessageId, article: &Article| match article {
             _ if *article.id() != id => Err(Refusal::Signature),
-            _ if !peer.config.accept.matches(article.group().as_str()) => Err(Refusal::NotAccepted),
+            _ if !article.is_in(&peer.config.accept) => Err(Refusal::NotAccepted),
             _ if article.manifest().is_some() && asked_for.contains(article.group()) => Ok(()),
             _ => shared.needs(article),
         };
@@ -46,12 +46,8 @@ impl Shared {
         let _processor = self.intake.processors.acquire().await;
         let (shared, terms, now) = (self.clone(), terms.clone(), self.clock.now());
         let check = move |(about, raw)| {
-            let article = protocol::check(
-                strip_reader_headers(raw),
-                &terms.info.policy,
-                &shared.config.key_bound_names,
-                now,
-            )?;
+            let article =
+                terms.network.check(raw, &terms.info.policy, &shared.config.key_bound_names, now)?;
             further(about, &article)?;
             shared.home.examine(&article)?;
             Ok(article)

@@ -9,11 +9,8 @@ use crate::store::Reason;
 
 /// The groups on whose manifests an article depends, as far as home carries them.
 fn prerequisites(shared: &Shared, terms: &Terms, article: &Article) -> impl Iterator<Item = GroupId> {
-    let (ripe, own) = match article.kind() {
-        Kind::Removal => (None, None),
-        Kind::Manifest => (article.ripe_group(), None),
-        Kind::KeyUpdate | Kind::Other => (article.ripe_group(), Some(article.group().clone())),
-    };
+    let ripe = article.ripe_group().filter(|_| article.kind() != Kind::Removal);
+    let own = terms.network.prerequisite(article).cloned();
     ripe.into_iter()
         .chain(own)
         .filter(|group| terms.info.policy.carries(group, &shared.config.key_bound_names).is_ok())

@@ -161,15 +161,17 @@ fn screen(
     article: &Article,
     current: Option<&Article>,
 ) -> Result<(), Fate> {
-    match (article.kind(), current) {
+    let network = greeting.network;
+    match (article.kind(), network.may_leave(article, current)) {
         // Removals of local groups are never queued.
         (Kind::Removal, _) => {}
-        (Kind::Manifest, current) if current.is_none_or(|current| current.id() != article.id()) => {
+        (Kind::Manifest, _) if current.is_none_or(|current| current.id() != article.id()) => {
             return Err(Fate::Missing);
         }
         // Only the manifest tells whether a group is local.
         (_, None) => return Err(Fate::Declined(Reason::Deferred)),
-        (_, Some(current)) if is_local(current) => return Err(Fate::Declined(Refusal::Local.into())),
+        (_, Some(false)) => return Err(Fate::Declined(Refusal::Local.into())),
+        _ if network.has_been_at(article, &peer.config.path_identity) => return Err(Fate::Duplicate),
         _ => {}
     }
     if shared.config.key_bound_names.contains(article.group())
@@ -178,10 +180,10 @@ fn screen(
     {
         return Err(Fate::Declined(Refusal::OutOfRange.into()));
     }
-    if !peer.config.groups.matches(article.group().as_str()) {
+    if !article.is_in(&peer.config.groups) {
         return Err(Fate::Declined(Reason::NotSent));
     }
-    let taken = greeting.info.policy.would_take(article, current, &shared.config.key_bound_names);
+    let taken = network.would_take(&greeting.info.policy, article, current, &shared.config.key_bound_names);
     taken.map_err(|refusal| Fate::Declined(refusal.into()))
 }
 

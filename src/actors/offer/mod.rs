@@ -18,7 +18,7 @@ use super::pace::Pace;
 use super::peer::Work;
 use super::supervisor::Wake;
 use super::{Failure, Peer, Shared};
-use crate::nntp::{Link, NntpError};
+use crate::nntp::{Link, Mode, NntpError};
 use crate::protocol::Timestamp;
 use crate::runtime::spawned;
 use crate::store::{Lane, StoreError};
@@ -116,11 +116,12 @@ impl Handler<OfferNow> for OfferActor {
 
 impl Offers {
     fn link(&self) -> &Link {
-        self.link.get_or_init(|| Link::new(self.shared.endpoint(&self.peer)))
+        self.link.get_or_init(|| Link::new(self.shared.endpoint_for(&self.peer, Mode::Transit)))
     }
 
     async fn run(self: Arc<Self>) -> Result<(), Failure> {
-        if !self.peer.has_credentials() || self.next_chunk().await?.is_none() {
+        let may_be_let_in = self.peer.has_credentials() || self.shared.network().trusts_addresses();
+        if !may_be_let_in || self.next_chunk().await?.is_none() {
             return Ok(());
         }
         let result = self.send_all().await;

@@ -270,14 +270,12 @@ impl Pull {
         )?;
         let (mut groups, mut kinds) = (groups.into_iter(), kinds.into_iter());
         wanted.retain(|wanted| {
-            let group = asks_group(wanted)
-                .then(|| groups.next())
-                .flatten()
-                .flatten()
-                .and_then(|group| GroupId::parse(&group));
+            let header = asks_group(wanted).then(|| groups.next()).flatten().flatten();
+            let named = header.map(|header| self.terms.network.groups(&header)).unwrap_or_default();
             let kind = asks_kind(wanted).then(|| kinds.next()).flatten().flatten();
-            let by_group =
-                group.and_then(|group| self.peer.takes_group(&self.shared, &self.terms, &group).err());
+            // One group that we take is enough for a crosspost.
+            let verdicts = named.iter().map(|group| self.peer.takes_group(&self.shared, &self.terms, group));
+            let by_group = verdicts.reduce(Result::or).and_then(Result::err);
             let by_kind = kind
                 .filter(|kind| !matches!(kind.as_str(), "manifest" | "rmgroup"))
                 .map(|_| Refusal::NotCarried);

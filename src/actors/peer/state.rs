@@ -217,7 +217,9 @@ impl Peer {
         shared: &Arc<Shared>,
         greeting: &Greeting,
     ) -> Result<(), StoreError> {
-        self.note_login(greeting.logged_in, shared.clock.now());
+        if greeting.is_for_transit {
+            self.note_login(greeting.logged_in, shared.clock.now());
+        }
         let terms = serde_json::json!([greeting.info.policy, greeting.info.key_bound, self.config.groups])
             .to_string();
         if !self.has_terms(Direction::Out, &terms) {

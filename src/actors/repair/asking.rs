@@ -10,11 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::endpoint::Client;
 use super::inventory::withheld;
 use super::{BY_ID, ById, Page, ROUND};
-use crate::actors::feed::PRIVACY_DELAY;
 use crate::actors::peer::Pull;
 use crate::actors::{Failure, Peer, Shared, Trigger, offer};
 use crate::nntp::{Greeting, NntpError};
-use crate::protocol::{Article, DAY, HOUR, Timestamp, Wildmat};
+use crate::protocol::{DAY, HOUR, Timestamp, Wildmat};
 use crate::repair::{Digest, Found, Item, Round, Search};
 use crate::runtime::blocking;
 use crate::store::{Entry, StoreError};
@@ -233,7 +232,11 @@ fn offer_ours(shared: &Shared, peer: &Peer, have: &[Item]) -> Result<(), StoreEr
             .get(&item.id)?
             .filter(|record| record.groups.split(',').any(|group| peer.config.groups.matches(group)));
         // One that has only just been written is owed its privacy delay.
-        let due = if now - item.time < HOUR { now + rand::rng().random_range(0..=PRIVACY_DELAY) } else { 0 };
+        let due = if now - item.time < HOUR {
+            now + rand::rng().random_range(0..=shared.network().privacy_delay())
+        } else {
+            0
+        };
         entries.extend(record.map(|record| Entry::queued(record.id, now, due)));
     }
     offer::queue(peer, entries)
@@ -296,7 +299,7 @@ async fn fetch(pull: &Arc<Pull>, client: &mut Client<'_>, mut need: &[Digest]) -
         let known = shared.home.knows(&copies.iter().map(|(id, _)| id).collect::<Vec<_>>()).await?;
         let (withdrawn, new): (Vec<_>, Vec<_>) = copies.into_iter().zip(known).partition(|(_, known)| *known);
         let remember = move |shared: &Shared| {
-            let articles = withdrawn.into_iter().flat_map(|((_, raw), _)| Article::parse(raw));
+            let articles = withdrawn.into_iter().flat_map(|((_, raw), _)| shared.network().parse(raw));
             let mut records = Vec::new();
             for article in articles {
                 if shared.inventory.dates.get(&Digest(article.id().digest()))?.is_none() {

@@ -93,7 +93,7 @@ impl Client<'_> {
         let request = Request::builder()
             .method(method)
             .uri(format!("{}{path}", self.url.base_path))
-            .header(header::HOST, self.url.address.to_string())
+            .header(header::HOST, self.url.address.authority())
             .header(header::CONTENT_TYPE, "application/json")
             .body(Full::new(body.into()))
             .map_err(|error| NntpError::Malformed(error.to_string()))?;
@@ -113,7 +113,7 @@ impl Client<'_> {
             Some(connection) => connection,
             None => {
                 let (connection, driver) =
-                    handshake(TokioIo::new(self.url.address.dial(self.url.proxy.as_ref()).await?))
+                    handshake(TokioIo::new(self.url.address.connect(self.url.proxy.as_ref()).await?))
                         .await
                         .map_err(|_| NntpError::Closed)?;
                 tokio::spawn(driver);

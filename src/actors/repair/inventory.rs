@@ -178,8 +178,7 @@ impl Shared {
             .await?;
         let record = |article: &Article| {
             // Without a manifest, as after a removal, nothing shows that the group is not local.
-            let is_public =
-                manifests.get(article.group()).and_then(Article::manifest).is_some_and(|group| !group.local);
+            let is_public = self.network().may_leave(article, manifests.get(article.group())) == Some(true);
             Dated { is_shared: is_public && article.kind() != Kind::Removal, ..withheld(article, now) }
         };
         Ok(articles.iter().map(record).collect())
@@ -191,7 +190,7 @@ pub(super) fn withheld(article: &Article, now: Timestamp) -> Dated {
     Dated {
         id: article.id().clone(),
         date: article.date(),
-        groups: article.group().to_string(),
+        groups: article.groups().collect::<Vec<_>>().join(","),
         is_shared: false,
         since: now,
     }

@@ -53,6 +53,7 @@ impl Embedded {
         Ok(Self {
             shelf: Arc::new(Shelf::load(store, clock.now())?),
             terms: Arc::new(Terms {
+                network: Default::default(),
                 info,
                 losses: 0,
                 reconciles: true,

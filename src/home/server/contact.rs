@@ -5,9 +5,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::config::ServerConfig;
 use crate::home::{HomeError, Terms};
 use crate::nntp::{Greeting, Link};
-use crate::protocol::{MessageId, PublicKey};
+use crate::protocol::{MessageId, Network, Policy, PublicKey};
 use crate::runtime::blocking;
 use crate::store::{Store, StoreError};
 
@@ -54,6 +55,8 @@ impl Witness {
 pub(super) struct Contact {
     store: Store,
     engine_key: PublicKey,
+    /// Stands in for the policy that a plain server does not state.
+    configured: Policy,
     record: Witness,
     saved: Mutex<Record>,
     /// The terms, and the connection on which they were read.
@@ -61,12 +64,17 @@ pub(super) struct Contact {
 }
 
 impl Contact {
-    pub fn load(store: &Store, engine_key: PublicKey) -> Result<Self, StoreError> {
+    pub fn load(store: &Store, server: &ServerConfig, engine_key: PublicKey) -> Result<Self, StoreError> {
         let saved: Record = store.get(RECORD)?.unwrap_or_default();
         let record = Witness(Arc::new(Mutex::new(saved.clone())));
         Ok(Self {
             store: store.clone(),
             engine_key,
+            configured: Policy {
+                max_size: server.max_size,
+                retention_days: server.retention_days,
+                ..Policy::permissive()
+            },
             record,
             saved: Mutex::new(saved),
             confirmed: Mutex::default(),
@@ -81,17 +89,26 @@ impl Contact {
         self.confirmed.lock().as_ref().map(|(_, terms)| terms.clone())
     }
 
-    /// Costs nothing while the connection lasts.
-    pub async fn confirm(&self, link: &Link) -> Result<Arc<Terms>, HomeError> {
-        let greeting = link.greeting().await?;
+    /// Costs nothing while the connection lasts. `reading` is the reader's greeting, and `link` reaches the history.
+    pub async fn confirm(&self, reading: Arc<Greeting>, link: &Link) -> Result<Arc<Terms>, HomeError> {
+        // nnrpd outlives a restart of innd, so only the transit connection shows one.
+        let greeting = if reading.is_for_transit { reading.clone() } else { link.greeting().await? };
         if let Some((_, terms)) =
             self.confirmed.lock().as_ref().filter(|(seen, _)| Arc::ptr_eq(seen, &greeting))
         {
             return Ok(terms.clone());
         }
-        if !greeting.logged_in {
+        let mut info = greeting.info.clone();
+        let unfit = match greeting.network {
+            Network::Unseenet => (!greeting.logged_in).then_some(HomeError::NotAPeer(self.engine_key)),
+            Network::Plain => {
+                info.policy = self.configured.clone();
+                (!greeting.streams).then_some(HomeError::NotAFeeder)
+            }
+        };
+        if let Some(error) = unfit {
             link.hang_up().await;
-            return Err(HomeError::NotAPeer(self.engine_key));
+            return Err(error);
         }
         let before = self.record.0.lock().clone();
         if link.knows(&before.witnesses()).await?.contains(&false) {
@@ -103,10 +120,11 @@ impl Contact {
             }
         }
         let terms = Arc::new(Terms {
-            info: greeting.info.clone(),
+            network: greeting.network,
+            info,
             losses: self.record.0.lock().losses,
             reconciles: greeting.capabilities.reconciles(),
-            capabilities: greeting.capabilities.clone(),
+            capabilities: reading.capabilities.clone(),
             largest_blob: greeting.capabilities.value("UNSEENET-BLOB"),
         });
         *self.confirmed.lock() = Some((greeting, terms.clone()));

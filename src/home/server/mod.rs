@@ -1,4 +1,4 @@
-//! A news server as home, reached over NNTP with the engine's own key.
+//! A news server as home, reached over NNTP: with the engine's own key, or by address and password.
 
 mod aged;
 mod contact;
@@ -15,8 +15,10 @@ use self::aged::AgedManifests;
 use self::contact::Contact;
 use super::{GroupState, Home, HomeError, Ids, Outcome, Rounds, RoundsError, Terms};
 use crate::config::{Config, Keys, ServerConfig};
-use crate::nntp::{Command, Credentials, Endpoint, Link, NntpError, Reply, Trusted, parse_time};
-use crate::protocol::{Article, BlobId, GroupId, KeyBound, MessageId, Refusal, Timestamp, Wildmat};
+use crate::nntp::{Command, Credentials, Endpoint, Link, Lost, Mode, NntpError, Reply, Trusted, parse_time};
+use crate::protocol::{
+    Article, BlobId, GroupId, KeyBound, MAX_ARTICLE, MessageId, Network, Refusal, Timestamp, Wildmat,
+};
 use crate::reconcile::{Exchange, Index, Key, Limits, Scope, Settled};
 use crate::runtime::{Clock, blocking};
 use crate::store::{IndexPages, Store};
@@ -35,6 +37,8 @@ pub struct Server {
     /// For handing in. Reading has a connection of its own, so as not to wait behind it.
     writes: Arc<Link>,
     reads: Link,
+    /// For asking the history, where a reader's connection cannot.
+    checks: Link,
     contact: Contact,
     index: RwLock<Index>,
     pages: Arc<IndexPages>,
@@ -56,11 +60,14 @@ impl Server {
     ) -> Result<Self, HomeError> {
         let endpoint = Self::endpoint(config, server, keys);
         let (pages, index) = IndexPages::load(store)?;
+        let transit =
+            Endpoint { address: server.transit_address.clone(), mode: Mode::Transit, ..endpoint.clone() };
         Ok(Self {
-            writes: Arc::new(Link::new(endpoint.clone())),
+            writes: Arc::new(Link::new(transit.clone())),
+            checks: Link::new(transit),
             reads: Link::new(endpoint.clone()),
             endpoint,
-            contact: Contact::load(store, keys.engine.public())?,
+            contact: Contact::load(store, server, keys.engine.public())?,
             index: RwLock::new(index),
             pages: Arc::new(pages),
             changing: AgedManifests::new(server.max_aged_manifests).into(),
@@ -73,12 +80,12 @@ impl Server {
     /// How the engine reaches the server and logs in.
     pub fn endpoint(config: &Config, server: &ServerConfig, keys: &Keys) -> Endpoint {
         let trusted = Trusted::AnyBut(config.peers.iter().filter_map(|peer| peer.key).collect());
+        let user = server.user.as_ref().or(config.name.as_ref()).map_or("instep", String::as_str);
+        let password = server.password.as_ref().map(|password| (user.into(), password.expose().into()));
         Endpoint {
-            address: server.address.clone(),
-            proxy: None,
-            credentials: Credentials { key: Some((keys.engine.clone(), trusted)), password: None },
-            patience: config.limits.patience(),
-            traffic: None,
+            credentials: Credentials { key: Some((keys.engine.clone(), trusted)), password },
+            largest_article: server.max_size.max(MAX_ARTICLE),
+            ..Endpoint::reader(server.address.clone(), None, config.limits.patience())
         }
     }
 
@@ -97,16 +104,23 @@ impl Server {
         if matches!(result, Err(NntpError::LoginLost)) {
             self.reads.hang_up().await;
             self.writes.hang_up().await;
+            self.checks.hang_up().await;
         }
         Ok(result?)
     }
 }
 
-fn found(reply: Reply) -> Result<Option<Reply>, NntpError> {
-    match reply.code {
-        220 => Ok(Some(reply)),
-        430 => Ok(None),
-        _ => Err(reply.unexpected()),
+fn found(id: &MessageId, outcome: Result<Reply, Lost>) -> Result<Option<Bytes>, NntpError> {
+    match outcome {
+        Ok(reply) if reply.code == 220 => Ok(Some(reply.body)),
+        // nnrpd says 501 to a Message-ID that is valid in RFC 3977 but not in RFC 5536.
+        Ok(reply) if matches!(reply.code, 430 | 501) => Ok(None),
+        Ok(reply) => Err(reply.unexpected()),
+        Err(Lost::TooLarge(_)) => {
+            tracing::warn!(article = %id, "not read from home: it is larger than `max_size` under [home]");
+            Ok(None)
+        }
+        Err(lost) => Err(lost.into()),
     }
 }
 
@@ -121,7 +135,8 @@ impl Home for Server {
     }
 
     fn for_readers(&self) -> Option<Endpoint> {
-        Some(Endpoint { credentials: Credentials::default(), ..self.endpoint.clone() })
+        let lends_rights = self.known_terms().is_some_and(|terms| terms.network.trusts_addresses());
+        (!lends_rights).then(|| Endpoint { credentials: Credentials::default(), ..self.endpoint.clone() })
     }
 
     fn known_terms(&self) -> Option<Arc<Terms>> {
@@ -129,7 +144,9 @@ impl Home for Server {
     }
 
     async fn terms(&self) -> Result<Arc<Terms>, HomeError> {
-        self.contact.confirm(&self.reads).await
+        let reading = self.reads.greeting().await?;
+        let history = if reading.is_for_transit { &self.reads } else { &self.checks };
+        self.contact.confirm(reading, history).await
     }
 
     async fn refresh(&self) -> Result<(), HomeError> {
@@ -158,7 +175,12 @@ impl Home for Server {
     }
 
     async fn knows(&self, ids: &[&MessageId]) -> Result<Vec<bool>, HomeError> {
-        let known = self.noting_login(self.reader().await?.knows(ids).await).await?;
+        // A plain server's history covers all that it stores, so one question is enough.
+        let known = match self.terms().await?.network {
+            Network::Unseenet => self.reads.knows(ids).await,
+            Network::Plain => self.checks.has_seen(ids).await,
+        };
+        let known = self.noting_login(known).await?;
         if let Some(last) = known.iter().rposition(|&known| known) {
             self.contact.witness().vouched_for(ids[last]);
         }
@@ -166,11 +188,9 @@ impl Home for Server {
     }
 
     async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Option<Bytes>>, HomeError> {
-        let replies = self.reader().await?.articles(ids).await.complete()?;
-        Ok(replies
-            .into_iter()
-            .map(|reply| Ok(found(reply)?.map(|reply| reply.body)))
-            .collect::<Result<_, NntpError>>()?)
+        let answers = self.reader().await?.articles(ids).await;
+        let found = ids.iter().zip(answers.outcomes).map(|(id, outcome)| found(id, outcome));
+        Ok(found.chain(answers.failure.map(Err)).collect::<Result<_, _>>()?)
     }
 
     async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, HomeError> {

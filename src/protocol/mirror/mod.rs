@@ -26,7 +26,7 @@ const STATE_INTERVAL: Timestamp = HOUR;
 pub fn examine(article: &Article, policy: &Policy, key_bound: &KeyBound) -> Result<(), Refusal> {
     // Even a node that never had the group keeps its removal and passes it on (UN-RFC 0013 §4).
     if article.kind() == Kind::Removal {
-        return require(article.group().is_owned_by(article.author()), Refusal::Owner);
+        return require(article.is_by_group_owner(), Refusal::Owner);
     }
     let manifest =
         article.manifest().filter(|_| key_bound.contains(article.group())).ok_or(Refusal::NotCarried)?;
@@ -116,7 +116,7 @@ fn names_files(article: &Article) -> bool {
 
 #[cfg(feature = "vdf")]
 fn verify_chain(article: &Article, chain: &Chain) -> Result<(), Refusal> {
-    require(super::vdf::verify(article.author(), chain), Refusal::Ripening)
+    require(article.author().is_some_and(|author| super::vdf::verify(author, chain)), Refusal::Ripening)
 }
 
 #[cfg(not(feature = "vdf"))]

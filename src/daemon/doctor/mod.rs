@@ -1,5 +1,7 @@
 //! Trying a whole set-up out, live.
 
+mod plain;
+
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -9,7 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use crate::actors::{HELD_BACK, Peer, Shared};
 use crate::home::{HomeError, Terms};
 use crate::nntp::{Address, Endpoint, Greeting, NntpError, harmless};
-use crate::protocol::{HOUR, MINUTE, Timestamp};
+use crate::protocol::{HOUR, MINUTE, Network, Timestamp};
 use crate::runtime::blocking;
 
 /// A server refuses articles dated more than an hour ahead.
@@ -63,13 +65,16 @@ pub(super) async fn examine(shared: &Arc<Shared>, is_running: bool) -> Vec<Check
     match shared.home.terms().await {
         Ok(terms) => {
             checks.extend(server(shared, &terms, is_running).await);
-            checks.push(index(shared).await);
+            if terms.network.has_manifests() {
+ checks.push(index(shared).await);
+}
         }
         Err(HomeError::NotAPeer(key)) => checks.push(Check::failed(
             "home",
             "it answers, but does not accept the engine's key",
             format!("add a [[peer]] with key = \"{key}\" to node.toml, as `instep init` does, and restart the node"),
         )),
+        Err(error @ HomeError::NotAFeeder) => checks.push(Check::failed("home", error, "then run `ctlinnd reload incoming.conf instep`")),
         Err(error) => checks.push(Check::failed("home", error, "start the server, and give its --listen address as `address` under [home]")),
     }
     let peers = shared.peers();
@@ -114,6 +119,9 @@ async fn index(shared: &Arc<Shared>) -> Check {
 
 async fn server(shared: &Shared, terms: &Terms, is_running: bool) -> Vec<Check> {
     let Some(server) = shared.config.server() else { return Vec::new() };
+    if terms.network == Network::Plain {
+        return plain::home(shared, server, terms, is_running);
+    }
     let mut checks = vec![Check::ok(
         "home",
         format!("{} at {} accepts the engine's key", harmless(&terms.info.software), server.address),
@@ -192,28 +200,35 @@ async fn peer(shared: &Shared, peer: &Peer) -> Vec<Check> {
     if !peer.is_pulled() && peer.config.groups.is_nothing() {
         return vec![Check::ok(subject, "it only calls us, and is not dialled")];
     }
+    if shared.network() == Network::Plain {
+        return plain::peer(shared, peer, &subject).await;
+    }
     let greeting = match Endpoint::open(&shared.endpoint(peer)).await {
         Ok((_, greeting)) => greeting,
-        Err(error @ NntpError::WrongKey(_)) => {
-            return vec![Check::failed(
-                subject,
-                error,
-                "check `address`, and ask its operator for `unseenet-node --show-key`",
-            )];
-        }
-        Err(error) => {
-            return vec![Check::failed(
-                subject,
-                error,
-                "check `address`, and ask its operator whether it is up",
-            )];
-        }
+        Err(error) => return vec![unreachable(&subject, error)],
     };
     vec![
         login(shared, peer, &greeting, &subject),
         capabilities(peer, &greeting, &subject),
         clock(shared, &greeting, &subject),
     ]
+}
+
+fn unreachable(subject: &str, error: NntpError) -> Check {
+    let remedy = match error {
+        NntpError::WrongKey(_) => "check `address`, and ask its operator for `unseenet-node --show-key`",
+        NntpError::OtherNetwork(_) => "remove this peer, or give it to an engine whose home is of its kind",
+        NntpError::Tls(_) => {
+            "check that the port speaks TLS, that the certificate names this host, and `ca_file`"
+        }
+        NntpError::Denied(_) => "check `user` and `password`, or ask its operator to list our address",
+        _ => "check `address`, and ask its operator whether it is up",
+    };
+    Check::failed(subject, error, remedy)
+}
+
+fn newnews_is_off(subject: &str, remedy: &str) -> Check {
+    Check::failed(subject, "it does not offer NEWNEWS", remedy)
 }
 
 fn login(shared: &Shared, peer: &Peer, greeting: &Greeting, subject: &str) -> Check {
@@ -241,11 +256,7 @@ fn login(shared: &Shared, peer: &Peer, greeting: &Greeting, subject: &str) -> Ch
 
 fn capabilities(peer: &Peer, greeting: &Greeting, subject: &str) -> Check {
     if peer.is_pulled() && !greeting.capabilities.has("NEWNEWS") {
-        Check::failed(
-            subject,
-            "it does not offer NEWNEWS",
-            "ask its operator to allow that, or set pull = \"\"",
-        )
+        newnews_is_off(subject, "ask its operator to allow that, or set pull = \"\"")
     } else if peer.is_pulled() && !greeting.capabilities.reconciles() {
         Check::warning(
             subject,

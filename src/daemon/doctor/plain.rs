@@ -1,0 +1,75 @@
+//! The checks of a plain server, whose remedies name INN's files.
+
+use super::{Check, clock, newnews_is_off};
+use crate::actors::{Peer, Shared};
+use crate::config::ServerConfig;
+use crate::home::Terms;
+use crate::nntp::{Greeting, Mode, harmless};
+
+pub(super) fn home(shared: &Shared, server: &ServerConfig, terms: &Terms, is_running: bool) -> Vec<Check> {
+    let software = harmless(&terms.info.software);
+    let mut checks =
+        vec![Check::ok("home", format!("{software} at {} lets the engine read and feed it", server.address))];
+    if !terms.capabilities.has("NEWNEWS") {
+        checks.push(newnews_is_off("home", ALLOW_NEWNEWS));
+    }
+    checks.push(feed(shared, server, is_running));
+    checks
+}
+
+const ALLOW_NEWNEWS: &str =
+    "INN needs `allownewnews: true` in inn.conf, and N in any `access` of readers.conf";
+
+fn feed(shared: &Shared, server: &ServerConfig, is_running: bool) -> Check {
+    let late = |finding, remedy| {
+        Check::warning("home's feed", format!("{finding}, so new articles may wait 15 minutes"), remedy)
+    };
+    if shared.config.listen.is_none() || server.feed_password.is_none() {
+        late("innfeed cannot log in", "set `listen`, and `feed_password` under [home]")
+    } else if !is_running {
+        late("the daemon is not running", "start `instep run`, and ask again")
+    } else if shared.feed_evidence().last_offer.is_none() {
+        late("it has offered nothing yet", "post an article; if this stays, check newsfeeds and innfeed.conf")
+    } else {
+        Check::ok("home's feed", "home offers its new articles")
+    }
+}
+
+/// Tries each mode that we use with the peer.
+pub(super) async fn peer(shared: &Shared, peer: &Peer, subject: &str) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for (mode, is_used) in
+        [(Mode::Reader, peer.is_pulled()), (Mode::Transit, !peer.config.groups.is_nothing())]
+    {
+        if is_used {
+            match (shared.endpoint_for(peer, mode).open().await, mode) {
+                (Ok((_, greeting)), Mode::Reader) => {
+                    checks.extend([reading(&greeting, subject), clock(shared, &greeting, subject)]);
+                }
+                (Ok((_, greeting)), Mode::Transit) => checks.push(feeding(&greeting, subject)),
+                (Err(error), _) => return [checks, vec![super::unreachable(subject, error)]].concat(),
+            }
+        }
+    }
+    checks
+}
+
+fn reading(greeting: &Greeting, subject: &str) -> Check {
+    if greeting.capabilities.has("NEWNEWS") {
+        Check::ok(subject, "it lets us read, and lists its new articles")
+    } else {
+        newnews_is_off(subject, &format!("ask its operator to allow it, or set pull = \"\". {ALLOW_NEWNEWS}"))
+    }
+}
+
+fn feeding(greeting: &Greeting, subject: &str) -> Check {
+    match (greeting.logged_in, greeting.streams) {
+        (true, true) => Check::ok(subject, "it takes our articles, and streams"),
+        (true, false) => Check::ok(subject, "it takes our articles, by IHAVE"),
+        (false, _) => Check::failed(
+            subject,
+            "it does not take us for a peer, so nothing is sent",
+            "ask its operator to list our address in incoming.conf, check `password`, or set groups = \"\"",
+        ),
+    }
+}

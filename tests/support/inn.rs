@@ -1,0 +1,237 @@
+//! A real INN server with a directory, configuration and ports of its own.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rustix::process::{Pid, Signal, getgid, getuid, kill_process_group};
+use tempfile::TempDir;
+
+use super::articles::Article;
+use super::client::Client;
+use super::config::Peer;
+use super::port::Port;
+use super::process::Process;
+use super::wait::eventually;
+
+const GROUPS: [&str; 6] = ["control", "control.cancel", "junk", "misc.test", "misc.other", "local.talk"];
+
+/// A command for a program that `scripts/install-inn` has unpacked, by its path below `usr`.
+pub fn inn_program(path: &str) -> Command {
+    let mut command = Command::new(unpacked(path));
+    command.env("LD_LIBRARY_PATH", unpacked("lib/news"));
+    command
+}
+
+fn unpacked(path: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools/inn/usr").join(path);
+    assert!(path.exists(), "{} is missing; run scripts/install-inn", path.display());
+    path
+}
+
+/// A daemon that takes its children with it: each nnrpd and innfeed would otherwise live on.
+struct Family(Process);
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        if let Some(leader) = Pid::from_raw(self.0.id().cast_signed()) {
+            // It fails only if all are gone.
+            let _ = kill_process_group(leader, Signal::KILL);
+        }
+    }
+}
+
+/// Loopback may read from it and feed it. Changed settings apply from the next start.
+pub struct Inn {
+    innd: Option<Family>,
+    tls_reader: Option<Family>,
+    name: String,
+    days_behind: u32,
+    port: Port,
+    tls_port: Port,
+    dir: TempDir,
+}
+
+impl Inn {
+    pub fn new(name: &str) -> Self {
+        let inn = Self {
+            innd: None,
+            tls_reader: None,
+            name: name.to_owned(),
+            days_behind: 0,
+            port: Port::reserve(),
+            tls_port: Port::reserve(),
+            dir: TempDir::new().expect("create INN's directory"),
+        };
+        let (dir, uid, gid) = (inn.dir.path().display(), getuid().as_raw(), getgid().as_raw());
+        let paths = "news db etc filter http incoming log outgoing run spool tmp".split(' ');
+        let paths: String = paths.map(|path| format!("path{path}: {dir}\n")).collect();
+        inn.write(
+            "inn.conf",
+            &format!(
+                "{paths}patharticles: {dir}/articles\npathoverview: {dir}/overview\npathbin: {}\n\
+                 domain: test\npathhost: {name}.test\nbindaddress: 127.0.0.1\nport: {}\n\
+                 mta: \"/bin/false %s\"\nhismethod: hisv6\novmethod: tradindexed\nnnrpdloadlimit: 0\nnicekids: 0\n\
+                 tlscertfile: {dir}/cert.pem\ntlskeyfile: {dir}/key.pem\n",
+                unpacked("lib/news/bin").display(),
+                inn.address().port(),
+            ),
+        );
+        inn.write("passwd", &format!("news:x:{uid}:{gid}::{dir}:/bin/false\n"));
+        inn.write("group", &format!("news:x:{gid}:\n"));
+        inn.write("active", &GROUPS.map(|group| format!("{group} 0000000000 0000000001 y\n")).concat());
+        inn.write("storage.conf", "method tradspool {\n newsgroups: *\n class: 0\n}\n");
+        inn.write("newsfeeds", "ME:::\n");
+        inn.write("history", "");
+        inn.feeders("").readers("");
+        for spool in ["articles", "overview", "innfeed"] {
+            fs::create_dir(inn.path(spool)).expect("create a spool");
+        }
+        inn.run("makedbz", &["-i", "-o", "-s", "50000"]);
+        inn
+    }
+
+    pub fn started(name: &str) -> Self {
+        let mut inn = Self::new(name);
+        inn.start();
+        inn
+    }
+
+    /// Adds a line to loopback's block in `incoming.conf`.
+    pub fn feeders(&self, setting: &str) -> &Self {
+        self.write("incoming.conf", &format!("peer loopback {{\n hostname: 127.0.0.1\n {setting}\n}}\n"));
+        self
+    }
+
+    /// Adds a line to loopback's access block in `readers.conf`.
+    pub fn readers(&self, setting: &str) -> &Self {
+        let auth = "auth loopback {\n hosts: 127.0.0.1\n default: reader\n}\n";
+        self.write(
+            "readers.conf",
+            &format!("{auth}access all {{\n users: *\n newsgroups: *\n {setting}\n}}\n"),
+        );
+        self
+    }
+
+    /// Has innfeed send every article to an engine's listener.
+    pub fn feed(&self, listener: SocketAddr, password: &str) -> &Self {
+        let innfeed = unpacked("lib/news/bin/innfeed");
+        let feeds = format!("ME:::\ninnfeed!:!*:Tc,Wnm*:{}\ninstep:*:Tm:innfeed!\n", innfeed.display());
+        self.write("newsfeeds", &feeds);
+        self.write(
+            "innfeed.conf",
+            &format!(
+                "initial-reconnect-time: 1\npeer instep {{\n ip-name: {}\n port-number: {}\n \
+                 username: home\n password: {password}\n}}\n",
+                listener.ip(),
+                listener.port()
+            ),
+        );
+        self
+    }
+
+    pub fn start(&mut self) {
+        self.innd = Some(self.daemon("innd", &["-d"], self.address()));
+        // It listens before it is ready.
+        self.client();
+    }
+
+    pub fn stop(&mut self) {
+        self.control(&["shutdown", "test"]);
+        eventually("innd has stopped", || !self.path("innd.pid").exists());
+        self.innd = None;
+    }
+
+    /// Starts an nnrpd that speaks TLS as `127.0.0.1`. Returns its address, and the file of its certificate.
+    pub fn start_tls(&mut self) -> (SocketAddr, PathBuf) {
+        let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem \
+            -subj /CN=news -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+        let mut openssl = Command::new("openssl");
+        Process::spawn("openssl", openssl.args(request.split_whitespace()).current_dir(&self.dir))
+            .wait()
+            .success();
+        let address = self.tls_port.address();
+        let arguments = ["-D", "-f", "-S", "-4", "127.0.0.1", "-p", &address.port().to_string()];
+        self.tls_reader = Some(self.daemon("nnrpd", &arguments, address));
+        (address, self.path("cert.pem"))
+    }
+
+    /// Runs `ctlinnd`.
+    pub fn control(&self, arguments: &[&str]) {
+        self.run("ctlinnd", arguments);
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.port.address()
+    }
+
+    pub fn as_peer(&self) -> Peer {
+        Peer::new(&self.name, self.address()).set("path_identity", format!("{}.test", self.name))
+    }
+
+    /// A connection to innd.
+    pub fn client(&self) -> Client {
+        Client::connect(self.address())
+    }
+
+    /// A connection to nnrpd.
+    pub fn reader(&self) -> Client {
+        let mut client = self.client();
+        client.command("MODE READER");
+        client
+    }
+
+    #[track_caller]
+    pub fn load(&self, articles: &[Article]) {
+        for reply in self.client().take_this(articles) {
+            reply.expect(239);
+        }
+    }
+
+    /// Restarts it twice, so that it holds these articles as if they had come `days_ago`.
+    pub fn load_in_the_past(&mut self, days_ago: u32, articles: &[Article]) {
+        for (days_behind, articles) in [(days_ago, articles), (0, &[])] {
+            self.stop();
+            self.days_behind = days_behind;
+            self.start();
+            self.load(articles);
+        }
+    }
+
+    pub fn holds(&self, articles: &[Article]) -> bool {
+        self.reader().missing(articles).is_empty()
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.path(name), text).expect("write one of INN's files");
+    }
+
+    fn run(&self, program: &str, arguments: &[&str]) {
+        Process::spawn(program, self.command(program).args(arguments)).wait().success();
+    }
+
+    fn daemon(&self, program: &str, arguments: &[&str], address: SocketAddr) -> Family {
+        let mut family =
+            Family(Process::spawn(program, self.command(program).args(arguments).process_group(0)));
+        family.0.wait_until_listening(address);
+        family
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = inn_program(&format!("lib/news/bin/{program}"));
+        let mut preloaded = String::from("libnss_wrapper.so");
+        if self.days_behind > 0 && program == "innd" {
+            preloaded += ":libfaketime.so.1";
+            command.env("FAKETIME", format!("-{}d", self.days_behind));
+        }
+        command.env("INNCONF", self.path("inn.conf")).env("LD_PRELOAD", preloaded);
+        command.env("NSS_WRAPPER_PASSWD", self.path("passwd")).env("NSS_WRAPPER_GROUP", self.path("group"));
+        command
+    }
+}
