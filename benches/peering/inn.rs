@@ -1,7 +1,8 @@
 //! An empty INN catching up with another, by instep, pullnews and suck, beside what innd can take at most.
 //!
-//! pullnews and suck wait for each article before they ask for the next, so their rate is steady. Over the slow
-//! link they are timed on a sample, from their first request for an article so that connecting does not count.
+//! pullnews and suck wait for each article before they ask for the next, so their rate is steady. They are timed
+//! on a sample, since all would take them over an hour; over the slow link, from their first request for an
+//! article, so that connecting does not count. `ARTICLES` in the environment sets another size.
 
 use std::fs;
 use std::net::SocketAddr;
@@ -14,7 +15,7 @@ use crate::support::{Engine, Inn, Link, Process, Shape, eventually, inn_program,
 use crate::timed;
 
 const ARTICLES: usize = 10_000;
-const SAMPLE: usize = 200;
+const SAMPLED_ONE_IN: usize = 50;
 const DISTANT: Shape = Shape { round_trip: Duration::from_millis(100), bytes_per_second: None };
 
 /// Makes the command with which a program copies from the first address to the second.
@@ -24,7 +25,7 @@ const PULLERS: [(&str, Puller); 2] = [("pullnews", pullnews), ("suck", suck)];
 
 pub fn run() {
     let count = std::env::var("ARTICLES").map_or(ARTICLES, |count| count.parse().expect("a number"));
-    let sample = SAMPLE.min(count / 10);
+    let sample = count.div_ceil(SAMPLED_ONE_IN);
     let articles = plain_articles(0..count);
     let (full, sampled) = (Inn::started("bob"), Inn::started("bob"));
     let ceiling = count as f64 / timed(|| full.load(&articles)).1;
@@ -32,7 +33,7 @@ pub fn run() {
     println!("innd takes {ceiling:.0} a second by TAKETHIS from memory");
 
     let distant = Link::shaped(full.address(), DISTANT);
-    for (path, source, is_sampled) in
+    for (path, source, is_distant) in
         [("loopback", full.address(), false), ("100 ms", distant.address(), true)]
     {
         let (mut engine, home) = (Engine::new(), Inn::started("home"));
@@ -44,20 +45,19 @@ pub fn run() {
         for (name, puller) in PULLERS {
             let (home, dir) = (Inn::started("home"), TempDir::new().unwrap());
             let start = |source| Process::spawn(name, &mut puller(source, home.address(), &dir));
-            let (copied, (output, seconds)) = if is_sampled {
+            let (output, seconds) = if is_distant {
                 let link = Link::shaped(sampled.address(), DISTANT);
                 let process = start(link.address());
-                eventually("it fetches", || {
-                    ["ARTICLE", "article", "head"].iter().any(|verb| link.commands.count(verb) > 0)
-                });
-                (sample, timed(|| process.wait()))
+                let verbs = ["ARTICLE", "article", "head"];
+                eventually("it fetches", || verbs.iter().any(|verb| link.commands.count(verb) > 0));
+                timed(|| process.wait())
             } else {
-                (count, timed(|| start(source).wait_long()))
+                timed(|| start(sampled.address()).wait())
             };
-            assert!(home.holds(&articles[..copied]), "{output:?}");
-            let rate = copied as f64 / seconds;
+            assert!(home.holds(&articles[..sample]), "{output:?}");
+            let rate = sample as f64 / seconds;
             println!(
-                "{path}: {name} {rate:.1} a second on {copied}; instep is {:.1} times that",
+                "{path}: {name} {rate:.1} a second on {sample}; instep is {:.1} times that",
                 ours / rate
             );
         }

@@ -70,7 +70,10 @@ impl Address {
 
     /// Dials, and begins TLS where that is spoken.
     pub async fn connect(&self, proxy: Option<&Address>) -> Result<Box<dyn Socket>, NntpError> {
-        let socket = self.dial(proxy).await?;
+        self.secure(self.dial(proxy).await?).await
+    }
+
+    pub(super) async fn secure(&self, socket: TcpStream) -> Result<Box<dyn Socket>, NntpError> {
         if !self.is_tls {
             return Ok(Box::new(socket));
         }

@@ -8,6 +8,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::acks::Acks;
 use super::framing::{Frames, Piece, TooLarge};
 use super::{NntpError, Socket};
 
@@ -52,7 +53,14 @@ impl Connection {
     fn of_halves(input: Input, output: Output, patience: Duration, traffic: Option<Traffic>) -> Self {
         let (received, sent) = traffic.map(|traffic| (traffic.received, traffic.sent)).unzip();
         Self {
-            reader: Reader { input, frames: Frames::default(), read_size: 4096, patience, received },
+            reader: Reader {
+                input,
+                frames: Frames::default(),
+                read_size: 4096,
+                acks: None,
+                patience,
+                received,
+            },
             writer: Writer { output, patience, sent },
         }
     }
@@ -63,6 +71,7 @@ pub struct Reader {
     input: Input,
     frames: Frames,
     read_size: usize,
+    pub(super) acks: Option<Acks>,
     received: Option<IntCounter>,
     /// How long the other side may stay silent.
     pub patience: Duration,
@@ -121,6 +130,7 @@ impl Reader {
     }
 
     async fn fill(&mut self) -> Result<usize, NntpError> {
+        self.acks.iter().for_each(Acks::hasten);
         let buffer = &mut self.frames.buffer;
         if buffer.capacity() - buffer.len() < self.read_size / 4 {
             buffer.reserve(self.read_size);

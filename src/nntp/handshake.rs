@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::acks::Acks;
 use super::framing::lines;
 use super::{Address, Command, Connection, Mode, NntpError, Reply, Traffic, parse_time};
 use crate::protocol::{Challenge, MAX_ARTICLE, Network, NodeInfo, Policy, PublicKey, SecretKey, Timestamp};
@@ -163,19 +164,27 @@ impl Endpoint {
 
     /// Connects, and reads the greeting line.
     pub async fn connect(&self) -> Result<Connection, NntpError> {
-        let dialled = tokio::time::timeout(self.patience, self.address.connect(self.proxy.as_ref())).await;
-        let socket = dialled.map_err(|_| NntpError::Timeout)??;
+        Ok(self.greet().await?.0)
+    }
+
+    async fn greet(&self) -> Result<(Connection, Option<Acks>), NntpError> {
+        let dial = async {
+            let socket = self.address.dial(self.proxy.as_ref()).await?;
+            Ok((Acks::of(&socket), self.address.secure(socket).await?))
+        };
+        let (acks, socket) =
+            tokio::time::timeout(self.patience, dial).await.map_err(|_| NntpError::Timeout)??;
         let mut connection = Connection::over(socket, self.patience, self.traffic.clone());
         let banner = Reply::read(&mut connection.reader, "the connection").await?;
         if !matches!(banner.code, 200 | 201) {
             return Err(banner.unexpected());
         }
-        Ok(connection)
+        Ok((connection, acks))
     }
 
     /// Connects and logs in, in three round trips where no password is needed.
     pub async fn open(&self) -> Result<(Connection, Greeting), NntpError> {
-        let mut connection = self.connect().await?;
+        let (mut connection, acks) = self.greet().await?;
         // A full server lets nothing but these through before the login.
         let mut opening = vec![Capabilities::command()];
         opening.extend(self.credentials.key.iter().map(|(key, _)| Command::new("XUN-PEER", key.public())));
@@ -186,6 +195,7 @@ impl Endpoint {
             return Err(NntpError::OtherNetwork(network));
         }
         if network == Network::Plain {
+            connection.reader.acks = acks;
             let greeting = self.enter_mode(&mut connection, &offered).await?;
             return Ok((connection, greeting));
         }

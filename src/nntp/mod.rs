@@ -1,5 +1,6 @@
 //! NNTP on the wire: framing, dialling, logging in, and a pipelined client.
 
+mod acks;
 mod address;
 mod client;
 mod command;

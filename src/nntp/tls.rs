@@ -26,7 +26,12 @@ pub(super) async fn secure(
     let name = ServerName::try_from(host.to_owned()).map_err(failed)?;
     let roots =
         blocking(move || ca_file.map_or_else(|| Ok(SYSTEM_ROOTS.clone()), |path| read(&path))).await?;
-    let config = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but it is small and builds anywhere"
+    )]
+    let provider = Arc::new(ring::default_provider());
+    let config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .map_err(failed)?
         .with_root_certificates(roots)

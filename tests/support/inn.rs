@@ -2,11 +2,10 @@
 
 use std::fs;
 use std::net::SocketAddr;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rustix::process::{Pid, Signal, getgid, getuid, kill_process_group};
+use rustix::process::{getgid, getuid};
 use tempfile::TempDir;
 
 use super::articles::Article;
@@ -31,22 +30,10 @@ fn unpacked(path: &str) -> PathBuf {
     path
 }
 
-/// A daemon that takes its children with it: each nnrpd and innfeed would otherwise live on.
-struct Family(Process);
-
-impl Drop for Family {
-    fn drop(&mut self) {
-        if let Some(leader) = Pid::from_raw(self.0.id().cast_signed()) {
-            // It fails only if all are gone.
-            let _ = kill_process_group(leader, Signal::KILL);
-        }
-    }
-}
-
 /// Loopback may read from it and feed it. Changed settings apply from the next start.
 pub struct Inn {
-    innd: Option<Family>,
-    tls_reader: Option<Family>,
+    innd: Option<Process>,
+    tls_reader: Option<Process>,
     name: String,
     days_behind: u32,
     port: Port,
@@ -216,11 +203,10 @@ impl Inn {
         Process::spawn(program, self.command(program).args(arguments)).wait().success();
     }
 
-    fn daemon(&self, program: &str, arguments: &[&str], address: SocketAddr) -> Family {
-        let mut family =
-            Family(Process::spawn(program, self.command(program).args(arguments).process_group(0)));
-        family.0.wait_until_listening(address);
-        family
+    fn daemon(&self, program: &str, arguments: &[&str], address: SocketAddr) -> Process {
+        let mut process = Process::spawn(program, self.command(program).args(arguments));
+        process.wait_until_listening(address);
+        process
     }
 
     fn command(&self, program: &str) -> Command {
