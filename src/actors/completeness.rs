@@ -23,6 +23,15 @@ struct Evidence {
     shortfall: Option<(Timestamp, Shortfall)>,
 }
 
+impl Evidence {
+    /// A run soon after the last costs a listing of all groups, and can only show that a lack is mended.
+    fn is_current(&self, now: Timestamp) -> bool {
+        let found_a_lack =
+            self.shortfall.is_some_and(|(_, short)| short.items > 0 || !self.groups.is_empty());
+        !found_a_lack && self.last_run.is_some_and(|at| (0..RUNS_APART).contains(&(now - at)))
+    }
+}
+
 /// Home's completeness against one peer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Judgement {
@@ -55,12 +64,8 @@ impl Shared {
         their_items: u64,
     ) -> Result<(), Failure> {
         let name = record_name(peer);
-        let last_run = self
-            .on_disk(move |shared| shared.store.get::<Evidence>(&name))
-            .await?
-            .and_then(|evidence| evidence.last_run);
-        // Runs close together show nothing new, and each costs a listing of all groups.
-        if last_run.is_some_and(|at| (0..RUNS_APART).contains(&(self.clock.now() - at))) {
+        let so_far = self.on_disk(move |shared| shared.store.get::<Evidence>(&name)).await?;
+        if so_far.is_some_and(|evidence| evidence.is_current(self.clock.now())) {
             return Ok(());
         }
         let listed = link.groups().await?;
@@ -75,7 +80,7 @@ impl Shared {
             let since = |group: GroupId| (evidence.groups.get(&group).copied().unwrap_or(now), group);
             let lacking: Vec<_> = lacking.into_iter().map(since).collect();
             evidence.groups = lacking.into_iter().map(|(since, group)| (group, since)).collect();
-            if evidence.last_run.replace(now).is_some_and(|at| at < now) {
+            if evidence.last_run.replace(now).is_some_and(|at| at <= now) {
                 evidence.shortfall = Some((now, shared.lacking_items(&peer, their_items, now)?));
             }
             shared.store.put(&record_name(&peer), &evidence)

@@ -95,6 +95,8 @@ pub struct PeerStatus {
     pub state: String,
     /// Whether it took us for a peer at the last contact.
     pub logged_in: Option<bool>,
+    /// Whether it took us for a reader although we are to send to it.
+    pub offers_wait_for_login: bool,
     /// When a reconciliation last ended well.
     pub last_reconciliation: Option<Timestamp>,
     /// When the next is due.
@@ -160,6 +162,7 @@ impl PeerStatus {
             name: peer.config.name.clone(),
             state: state.to_owned(),
             logged_in: record.logged_in,
+            offers_wait_for_login: record.logged_in == Some(false) && !peer.config.groups.is_nothing(),
             last_reconciliation: record.schedule.last_reconciled,
             next_reconciliation: next.map(|(at, _)| at),
             trigger: next.map(|(_, trigger)| trigger),
@@ -222,7 +225,7 @@ impl Shared {
                 let series = &peer.metrics;
                 series.failing.set(status.last_error.is_some().into());
                 series.logged_in.set((status.logged_in == Some(true)).into());
-                series.login_refused.set((status.logged_in == Some(false) && peer.has_credentials()).into());
+                series.login_refused.set((status.offers_wait_for_login && peer.has_credentials()).into());
                 series.reconciled_at.set(status.last_reconciliation.unwrap_or_default());
                 series.reconcile_due.set(status.next_reconciliation.unwrap_or_default());
                 series.pulled_at.set(status.last_pull.unwrap_or_default());

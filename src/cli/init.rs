@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::net::SocketAddr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf, absolute};
 use std::process::ExitCode;
@@ -28,6 +29,12 @@ pub(super) struct Options {
     /// The node's --listen address
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:1119")]
     home: Address,
+    /// Where the engine is to answer NNTP
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:1120")]
+    listen: SocketAddr,
+    /// Where the engine is to serve metrics
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9120")]
+    http: SocketAddr,
     /// The engine's data directory, relative to its configuration file
     #[arg(long, value_name = "DIR", default_value = "instep-data")]
     data_dir: PathBuf,
@@ -57,8 +64,13 @@ fn beside_a_server(options: &Options, node_toml: &Path) -> anyhow::Result<()> {
         );
     }
     let key_vault = find_vault(options, node_toml)?;
-    let surroundings =
-        Surroundings { data_dir: &options.data_dir, home: &options.home, key_vault: key_vault.as_deref() };
+    let surroundings = Surroundings {
+        data_dir: &options.data_dir,
+        listen: options.listen,
+        http: options.http,
+        home: &options.home,
+        key_vault: key_vault.as_deref(),
+    };
     let conversion = Conversion::of(&text, &surroundings).map_err(|error| mistake(error.to_string()))?;
     let config = Config::parse(&conversion.engine, ours)
         .map_err(|error| mistake(format!("one of its peers cannot be used: {}", error.cause())))?;
@@ -97,9 +109,9 @@ fn next_steps(
     let mut steps = Vec::new();
     if !conversion.left_to_the_server.is_empty() {
         let remedy = if key_vault.is_some() {
-            "give them a `key` or `password`"
+            "give them a `key` or `password` in node.toml, and run this again with --force"
         } else {
-            "run this again with --force --node-data DIR"
+            "run this again with --force and --node-data, the directory of node_key.vault"
         };
         let peers = conversion.left_to_the_server.join(", ");
         steps.push(format!("The server goes on sending to {peers}, since the engine cannot log in there as the node. To change that, {remedy}."));
@@ -113,14 +125,26 @@ fn next_steps(
                 .into(),
         );
     }
+    let database = key_vault.unwrap_or(Path::new("")).with_file_name("articles.sqlite");
     steps.push(format!(
-        "Stop the node. To let it take more than 5,000 old manifests, run this in its data directory, and set \
-         max_aged_manifests = \"unlimited\" in {}:\n     sqlite3 articles.sqlite 'CREATE INDEX groups_manifest_id ON groups(manifest_id)'",
+        "Stop the node, and add an index to its database, without which old manifests would stall it:\n     \
+         sqlite3 '{}' 'CREATE INDEX IF NOT EXISTS groups_manifest_id ON groups(manifest_id)'\n   \
+         Then set max_aged_manifests = \"unlimited\" in {}.",
+        database.display(),
         ours.display()
     ));
-    steps.push(format!("Start the node with --config {}", node_toml.display()));
-    steps.push("Start `instep run`, and try everything out with `instep doctor`.".into());
+    steps.push(format!("Start the node as before, but with --config {}", node_toml.display()));
+    steps.push(last_step(ours));
     steps
+}
+
+fn last_step(config: &Path) -> String {
+    let option = if config == Path::new(super::DEFAULT_CONFIG) {
+        String::new()
+    } else {
+        format!(" --config {}", config.display())
+    };
+    format!("Start `instep run{option}`, and try everything out with `instep doctor{option}`.")
 }
 
 fn embedded(options: &Options) -> anyhow::Result<()> {
@@ -132,16 +156,19 @@ fn embedded(options: &Options) -> anyhow::Result<()> {
         "\"-\"  # 0, which nodes ask for, needs a build with `--features vdf`"
     };
     let text = format!(
-        "data_dir = {}\nlisten = \"127.0.0.1:1120\"\nhttp = \"127.0.0.1:9120\"\n# socks = \"127.0.0.1:9050\"  # a system Tor, for onion peers\n\n\
+        "data_dir = {}\nlisten = \"{}\"\nhttp = \"{}\"\n# socks = \"127.0.0.1:9050\"  # a system Tor, for onion peers\n\n\
          [policy]\nmin_pow = 18\nmin_ripe = {min_ripe}\n\n# [[peer]]\n# name = \"example\"\n# address = \"example.onion\"\n# key = \"ed25519:...\"\n",
-        toml_edit::Value::from(options.data_dir.to_string_lossy().as_ref())
+        toml_edit::Value::from(options.data_dir.to_string_lossy().as_ref()),
+        options.listen,
+        options.http,
     );
     let key = engine_key(&Config::parse(&text, path)?.data_dir)?.public();
     write_private(path, &text)?;
     print(format_args!(
         "There is no {NODE_TOML} here, so {} sets up an embedded store. To run beside a node, give the path of its {NODE_TOML}.\n\nNext:\n\
-         1. Add your peers to it, and give their operators this key: {key}\n2. Start `instep run`, and try everything out with `instep doctor`.",
-        path.display()
+         1. Add your peers to it, and give their operators this key: {key}\n2. {}",
+        path.display(),
+        last_step(path)
     ));
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Log lines, on standard error.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use tracing_subscriber::EnvFilter;
 
@@ -31,7 +31,15 @@ pub(super) fn start(format: Format, level: &str) {
     let logger =
         tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(|| AboveBars);
     match format {
-        Format::Text => logger.with_ansi(io::stderr().is_terminal()).init(),
+        Format::Text => logger.with_ansi(console::colors_enabled_stderr()).init(),
         Format::Json => logger.json().flatten_event(true).init(),
+    }
+}
+
+/// Says why the command failed. A collector of JSON lines must get this one most of all.
+pub(super) fn last_words(format: Format, error: &anyhow::Error) {
+    match format {
+        Format::Json if tracing::enabled!(tracing::Level::ERROR) => tracing::error!("{error:#}"),
+        _ => eprintln!("instep: {error:#}"),
     }
 }

@@ -26,6 +26,8 @@ use crate::daemon::DaemonError;
 use crate::home::HomeError;
 use crate::protocol::{HOUR, MINUTE, Timestamp};
 
+const DEFAULT_CONFIG: &str = "instep.toml";
+
 /// Keeps a news server in step with its peers.
 #[derive(Parser)]
 #[command(name = "instep", version)]
@@ -70,7 +72,7 @@ enum Command {
 #[derive(Args)]
 struct ConfigFile {
     /// The configuration file
-    #[arg(long, short, value_name = "FILE", default_value = "instep.toml", env = "INSTEP_CONFIG")]
+    #[arg(long, short, value_name = "FILE", default_value = DEFAULT_CONFIG, env = "INSTEP_CONFIG")]
     config: PathBuf,
 }
 
@@ -116,7 +118,7 @@ pub fn main() -> ExitCode {
         }
     });
     result.unwrap_or_else(|error| {
-        eprintln!("instep: {error:#}");
+        logging::last_words(cli.log_format, &error);
         let is_usage = error.is::<Usage>()
             || error.is::<ConfigError>()
             || error.is::<SecretError>()
@@ -159,10 +161,11 @@ fn span(seconds: Timestamp) -> String {
     humantime::format_duration(std::time::Duration::from_secs(rounded.unsigned_abs())).to_string()
 }
 
-fn when(time: Timestamp, now: Timestamp) -> String {
-    match time - now {
-        0 => "now".into(),
-        ahead @ 1.. => format!("in {}", span(ahead)),
-        behind => format!("{} ago", span(-behind)),
-    }
+fn ago(time: Timestamp, now: Timestamp) -> String {
+    if time < now { format!("{} ago", span(now - time)) } else { "just now".into() }
+}
+
+/// What is overdue happens as soon as it can.
+fn ahead(time: Timestamp, now: Timestamp) -> String {
+    if time > now { format!("in {}", span(time - now)) } else { "now".into() }
 }

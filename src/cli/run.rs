@@ -10,10 +10,11 @@ use crate::daemon::Daemon;
 use crate::runtime::Clock;
 
 pub(super) async fn run(file: &ConfigFile) -> anyhow::Result<ExitCode> {
+    // First of all, since opening the vault takes a while and an unhandled SIGHUP ends the process.
+    let mut hangups = signal(SignalKind::hangup())?;
     let config = file.load()?;
     let keys = Keys::load(&config)?;
     let stop = stop_signal()?;
-    let mut hangups = signal(SignalKind::hangup())?;
     let daemon = Daemon::bind(config, keys, Clock::system()).await?;
     let reloads = async {
         while hangups.recv().await.is_some() {

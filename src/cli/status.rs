@@ -3,10 +3,11 @@
 use std::process::ExitCode;
 
 use super::access::Access;
-use super::{Report, by_reason, print, print_json, span, when};
+use super::{Report, ago, ahead, by_reason, print, print_json, span};
 use crate::actors::{HELD_BACK, PeerStatus, Status};
 use crate::daemon::control::Request;
 use crate::protocol::Timestamp;
+use crate::reconcile::completeness::Completeness;
 
 pub(super) async fn run(options: &Report) -> anyhow::Result<ExitCode> {
     let access = Access::for_home(options.file.load()?).await?;
@@ -23,7 +24,7 @@ pub(super) async fn run(options: &Report) -> anyhow::Result<ExitCode> {
         "The engine is not running; this is where it left off."
     });
     print(format_args!(
-        "Home holds {} key-bound manifests, with the fingerprint {}.",
+        "Key-bound manifests last seen at home: {} (fingerprint {}).",
         status.items, status.fingerprint
     ));
     status.home_error.iter().for_each(|error| print(format_args!("Work is waiting: {error}.")));
@@ -31,7 +32,7 @@ pub(super) async fn run(options: &Report) -> anyhow::Result<ExitCode> {
         print(format_args!("Note: {HELD_BACK}."));
     }
     for peer in &status.peers {
-        let login = if peer.logged_in == Some(false) {
+        let login = if peer.offers_wait_for_login {
             ", as a reader: offers wait until it accepts our login"
         } else {
             ""
@@ -46,10 +47,10 @@ pub(super) async fn run(options: &Report) -> anyhow::Result<ExitCode> {
 
 fn lines(peer: &PeerStatus, now: Timestamp) -> Vec<(&'static str, String)> {
     let timing = |last: Option<_>, next: Option<_>, why: String| {
-        let last = last.map_or_else(|| "never".into(), |at| when(at, now));
+        let last = last.map_or_else(|| "never".into(), |at| ago(at, now));
         next.map_or_else(
             || format!("{last}; none is planned"),
-            |at: Timestamp| format!("{last}; next {}{why}", when(at.max(now), now)),
+            |at: Timestamp| format!("{last}; next {}{why}", ahead(at, now)),
         )
     };
     let trigger =
@@ -74,14 +75,18 @@ fn lines(peer: &PeerStatus, now: Timestamp) -> Vec<(&'static str, String)> {
         ("home declined", by_reason(&peer.declined)),
         ("peer declined", by_reason(&peer.declined_by_peer)),
         ("backlog", format!("{} waiting{age}", peer.backlog)),
-        ("home is", format!("{}{}", peer.completeness.verdict, shortfall.unwrap_or_default())),
     ];
-    lines.extend(peer.repair.map(|repair| ("repaired", format!("{} {repair}", when(repair.at, now)))));
+    let verdict = peer.completeness.verdict;
+    // A peer that is never reconciled gives no verdict to wait for.
+    if verdict != Completeness::Unknown || peer.next_reconciliation.is_some() {
+        lines.push(("home is", format!("{verdict}{}", shortfall.unwrap_or_default())));
+    }
+    lines.extend(peer.repair.map(|repair| ("repaired", format!("{} {repair}", ago(repair.at, now)))));
     lines.extend(
         peer.last_error
             .as_ref()
             .zip(peer.last_error_at)
-            .map(|(error, at)| ("last error", format!("{}: {error}", when(at, now)))),
+            .map(|(error, at)| ("last error", format!("{}: {error}", ago(at, now)))),
     );
     lines
 }

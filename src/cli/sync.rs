@@ -40,8 +40,9 @@ pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
         Ok(never) = access.answer_others() => match never {},
         report = access.ask(Request::Sync { only: options.peer.clone(), repair: options.repair }) => report?,
         () = stop => {
+            let sequel = if access.is_daemon() { "the daemon goes on" } else { "the next pass goes on from here" };
             access.close().await?;
-            anyhow::bail!("interrupted; the next pass goes on from here");
+            anyhow::bail!("interrupted; {sequel}");
         }
     };
     if options.json {
@@ -52,7 +53,15 @@ pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
             peer.repair
                 .iter()
                 .for_each(|repair| print(format_args!("Repaired from {} {repair}.", peer.name)));
+            if peer.error.is_none() && !peer.logged_in && peer.backlog > 0 {
+                print(format_args!(
+                    "Offers wait until {} accepts our login; see `instep doctor`.",
+                    peer.name
+                ));
+            }
         }
+    } else if report.ok {
+        print("There is no peer to pull from or send to.");
     }
     let status: Option<Status> = access.ask(Request::Status).await.ok();
     if status.is_some_and(|status| status.held_back) {

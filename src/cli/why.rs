@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use super::access::Access;
-use super::{Report, print, print_json, when};
+use super::{Report, ago, ahead, print, print_json};
 use crate::actors::{Explanation, Topic};
 use crate::daemon::control::Request;
 use crate::runtime::Clock;
@@ -31,7 +31,7 @@ pub(super) async fn run(Options { topic, report }: Options) -> anyhow::Result<Ex
             let source = explanation.source.as_ref().map(|peer| format!(" from {peer}")).unwrap_or_default();
             let arrival = explanation
                 .arrived
-                .map(|at| format!(", which came{source} {}", when(at, now)))
+                .map(|at| format!(", which came{source} {}", ago(at, now)))
                 .unwrap_or_default();
             print(format_args!("held: home has {id}{arrival}"));
         }
@@ -43,13 +43,12 @@ pub(super) async fn run(Options { topic, report }: Options) -> anyhow::Result<Ex
     }
     for standing in &explanation.peers {
         let way = if standing.direction == Direction::In { "from" } else { "for" };
-        let next =
-            standing.next_try.map(|at| format!("; next try {}", when(at.max(now), now))).unwrap_or_default();
+        let next = standing.next_try.map(|at| format!("; next try {}", ahead(at, now))).unwrap_or_default();
         print(format_args!(
             "{} {way} {} {} ({}): {}{next}",
             standing.state,
             standing.peer,
-            when(standing.at, now),
+            ago(standing.at, now),
             standing.reason,
             standing.explanation
         ));

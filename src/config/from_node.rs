@@ -1,5 +1,6 @@
 //! Deriving `instep.toml`, and the `node.toml` that goes with it, from a node's present `node.toml`. No I/O.
 
+use std::net::SocketAddr;
 use std::path::Path;
 
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
@@ -8,7 +9,6 @@ use crate::nntp::Address;
 use crate::protocol::PublicKey;
 
 const ENGINE: &str = "instep";
-const LISTEN: &str = "127.0.0.1:1120";
 const PEER_KEYS: [&str; 7] = ["name", "address", "key", "password", "groups", "pull", "accept"];
 
 /// Why a `node.toml` cannot be converted.
@@ -29,6 +29,10 @@ pub enum ConversionError {
 pub struct Surroundings<'a> {
     /// The engine's data directory, as it is to be written.
     pub data_dir: &'a Path,
+    /// Where the engine is to answer NNTP.
+    pub listen: SocketAddr,
+    /// Where it is to serve metrics.
+    pub http: SocketAddr,
     /// The server's `--listen`.
     pub home: &'a Address,
     /// The node's key, if it was found.
@@ -44,6 +48,7 @@ pub struct Conversion {
     /// Whether any peer is an onion service.
     pub needs_tor: bool,
     node: DocumentMut,
+    listen: SocketAddr,
 }
 
 impl Conversion {
@@ -62,8 +67,13 @@ impl Conversion {
             }
             Some(peers) => peers.into_array_of_tables().map_err(|_| ConversionError::Peers)?,
         };
-        let mut conversion =
-            Self { engine: String::new(), left_to_the_server: Vec::new(), needs_tor: false, node };
+        let mut conversion = Self {
+            engine: String::new(),
+            left_to_the_server: Vec::new(),
+            needs_tor: false,
+            node,
+            listen: surroundings.listen,
+        };
         let (mut at_node, mut at_engine) = (ArrayOfTables::new(), String::new());
         for mut peer in peers {
             at_engine += &format!("\n[[peer]]\n{}", conversion.take_over(&mut peer, surroundings)?);
@@ -76,8 +86,10 @@ impl Conversion {
         let key_vault =
             surroundings.key_vault.map(|path| format!("key_vault = {}\n", quoted(path))).unwrap_or_default();
         conversion.engine = format!(
-            "data_dir = {}\nlisten = \"{LISTEN}\"\nhttp = \"127.0.0.1:9120\"\n{socks}\n[home]\naddress = \"{}\"\n{key_vault}max_aged_manifests = 5000\n{at_engine}",
+            "data_dir = {}\nlisten = \"{}\"\nhttp = \"{}\"\n{socks}\n[home]\naddress = \"{}\"\n{key_vault}max_aged_manifests = 5000\n{at_engine}",
             quoted(surroundings.data_dir),
+            surroundings.listen,
+            surroundings.http,
             surroundings.home,
         );
         Ok(conversion)
@@ -117,7 +129,7 @@ impl Conversion {
         );
         engine.extend([
             ("name", ENGINE),
-            ("address", LISTEN),
+            ("address", &self.listen.to_string()),
             ("key", &engine_key.to_string()),
             ("groups", "*"),
             ("pull", ""),
