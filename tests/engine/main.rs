@@ -24,6 +24,7 @@ mod live_feed;
 mod logging_in;
 mod offering;
 mod onion;
+mod operating;
 mod pair;
 mod passing_time;
 mod prerequisites;
