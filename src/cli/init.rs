@@ -125,7 +125,7 @@ fn next_steps(
                 .into(),
         );
     }
-    let database = key_vault.unwrap_or(Path::new("")).with_file_name("articles.sqlite");
+    let database = key_vault.and_then(Path::parent).unwrap_or(Path::new("NODE_DATA")).join("articles.sqlite");
     steps.push(format!(
         "Stop the node, and add an index to its database, without which old manifests would stall it:\n     \
          sqlite3 '{}' 'CREATE INDEX IF NOT EXISTS groups_manifest_id ON groups(manifest_id)'\n   \

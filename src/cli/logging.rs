@@ -37,9 +37,9 @@ pub(super) fn start(format: Format, level: &str) {
 }
 
 /// Says why the command failed. A collector of JSON lines must get this one most of all.
-pub(super) fn last_words(format: Format, error: &anyhow::Error) {
+pub(super) fn last_words(format: Format, error: &str) {
     match format {
-        Format::Json if tracing::enabled!(tracing::Level::ERROR) => tracing::error!("{error:#}"),
-        _ => eprintln!("instep: {error:#}"),
+        Format::Json if tracing::enabled!(tracing::Level::ERROR) => tracing::error!("{error}"),
+        _ => eprintln!("instep: {error}"),
     }
 }

@@ -118,7 +118,7 @@ pub fn main() -> ExitCode {
         }
     });
     result.unwrap_or_else(|error| {
-        logging::last_words(cli.log_format, &error);
+        logging::last_words(cli.log_format, &explained(&error));
         let is_usage = error.is::<Usage>()
             || error.is::<ConfigError>()
             || error.is::<SecretError>()
@@ -126,6 +126,15 @@ pub fn main() -> ExitCode {
             || matches!(error.downcast_ref(), Some(DaemonError::Open(HomeError::NeedsVdf)));
         ExitCode::from(if is_usage { 2 } else { 1 })
     })
+}
+
+fn explained(error: &anyhow::Error) -> String {
+    match error.downcast_ref() {
+        Some(ConfigError::Unreadable { path, cause }) if cause.kind() == std::io::ErrorKind::NotFound => {
+            format!("there is no {}; `instep init` writes one, and --config names another", path.display())
+        }
+        _ => format!("{error:#}"),
+    }
 }
 
 fn exit_code(ok: bool) -> ExitCode {

@@ -73,6 +73,11 @@ fn a_vault_that_is_not_there_is_named() {
 }
 
 #[test]
+fn a_missing_file_points_to_init() {
+    run_in(TempDir::new().unwrap().path(), &["check-config"]).exits_with(2).assert_says("instep init");
+}
+
+#[test]
 fn every_shipped_example_loads() {
     let files = fs::read_dir(shipped("config")).unwrap().map(|entry| entry.unwrap().path());
     let examples: Vec<_> = files.filter(|path| path.extension().is_some_and(|end| end == "toml")).collect();

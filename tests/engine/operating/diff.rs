@@ -79,7 +79,7 @@ fn counts_places_and_lists_the_differences() {
 #[test]
 fn moves_no_article_and_costs_what_the_differences_cost() {
     let two = Two::start();
-    let common = profiles(0..1200);
+    let common = profiles(0..300);
     two.nodes.iter().for_each(|node| node.load(&common));
     let cost = || {
         let links = two.nodes.each_ref().map(|node| Link::to(node.address()));
@@ -94,9 +94,9 @@ fn moves_no_article_and_costs_what_the_differences_cost() {
     two.nodes[1].load(&profiles(2000..2001));
     let (rounds, octets) = cost();
 
-    // Listing all items would take over 100,000 octets.
+    // Listing all items would take 30,000 octets.
     assert!(equal_rounds == 1 && equal_octets < 5000, "{equal_rounds} rounds, {equal_octets} octets");
-    assert!(rounds <= 3 && octets < 15_000, "{rounds} rounds, {octets} octets");
+    assert!(rounds <= 3 && octets < 10_000, "{rounds} rounds, {octets} octets");
     assert_eq!(fs::read_dir(two.directory.path()).unwrap().count(), 0, "it keeps no state");
 }
 

@@ -65,6 +65,19 @@ fn tells_what_is_wrong_with_home() {
 }
 
 #[test]
+fn warns_of_a_damaged_store_and_of_filling_that_is_held_back() {
+    let mut pair = Pair::start();
+    pair.bob.load(&[0, 1].map(|n| Author::new(n).profile().aged(200).sign()));
+    pair.engine.set("home.max_aged_manifests", 1).sync();
+    std::fs::create_dir(pair.engine.path("data/state.damaged-1")).unwrap();
+
+    let report = examine(&pair.engine, 0);
+
+    assert_finds(&report, "store", "warning", "check the disk");
+    assert_finds(&report, "index", "warning", "CREATE INDEX");
+}
+
+#[test]
 fn notices_a_home_that_does_not_feed_the_engine() {
     let mut pair = Pair::start();
     pair.engine.listen();

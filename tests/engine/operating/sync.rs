@@ -34,8 +34,9 @@ fn a_terminal_shows_progress_with_and_without_the_daemon() {
     let mut pair = Pair::start();
     let may_answer = Arc::new(AtomicBool::new(false));
     let gate = may_answer.clone();
+    // The pull comes after the reconciliation's articles are home, so holding it keeps a full bar in view.
     let _bob = pair.script_bob(ScriptedPeer::new(pair.bob.address(), move |request, _| {
-        eventually("the bar has shown", || request.verb() != "ARTICLE" || gate.load(Ordering::SeqCst));
+        eventually("the bar has shown", || request.verb() != "NEWNEWS" || gate.load(Ordering::SeqCst));
         Answer::Relay
     }));
     let watch_twenty_arrive = |first| {
@@ -45,8 +46,8 @@ fn a_terminal_shows_progress_with_and_without_the_daemon() {
         command.env("TERM", "xterm").args(["-c", TERMINAL, env!("CARGO_BIN_EXE_instep"), "sync", "--config"]);
         let sync = Process::spawn("sync", command.arg(pair.engine.path("instep.toml")));
 
-        eventually("the bar shows", || sync.stderr().contains(" 0/20 "));
-        assert_eq!(status_of(&pair.engine)["peers"][0]["state"], "reconciling");
+        eventually("the bar shows", || sync.stderr().contains(" 20/20 "));
+        eventually("status can look in", || status_of(&pair.engine)["peers"][0]["state"] == "pulling");
         may_answer.store(true, Ordering::SeqCst);
 
         assert_contains(&sync.wait().success().stderr, &["bob", "/s", "left", "accepted"]);
