@@ -1,6 +1,7 @@
 //! Answering `XUN-RECONCILE` and `XUN-MANIFESTS` over a socket, beside the real server with the same manifests.
 
 use std::cell::Cell;
+use std::io::{Read, Write};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
@@ -67,6 +68,7 @@ pub fn run() {
         ("XUN-MANIFESTS, 1 group", lookup(1)),
         ("XUN-MANIFESTS, 256 groups", lookup(256)),
     ];
+    println!("for scale, an empty answer on loopback, 1 at once: {:.0} a second", echo_rate());
     for (what, request) in requests {
         for clients in [1, 200] {
             let [theirs, ours] =
@@ -77,6 +79,17 @@ pub fn run() {
             );
         }
     }
+}
+
+/// What one client that waits for each answer can get from a server that does nothing.
+fn echo_rate() -> f64 {
+    const EXCHANGES: u32 = 50_000;
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let (server, _) = listener.accept().unwrap();
+    std::thread::spawn(move || std::io::copy(&mut &server, &mut &server));
+    let exchange = |_| client.write_all(b"x").and_then(|()| client.read_exact(&mut [0])).unwrap();
+    f64::from(EXCHANGES) / crate::timed(|| (0..EXCHANGES).for_each(exchange)).1
 }
 
 /// Answers a second, with each client waiting for one before it asks again.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Location, Store, StoreError, decode, encode};
+use super::{Location, Store, StoreError, decode, encode, walk};
 use crate::protocol::Timestamp;
 
 /// Records in one value: about 3 KiB, which sled handles well.
@@ -61,8 +61,8 @@ impl Catalog {
     /// Goes through the records of one segment, in the order written.
     pub fn scan(&self, segment: u32, mut visit: impl FnMut(Record<&str>)) -> Result<(), StoreError> {
         self.store.watch(|| {
-            for pack in self.packs(segment).values() {
-                postcard::from_bytes::<Vec<Record<&str>>>(&pack?)?.into_iter().for_each(&mut visit);
+            for pack in self.packs(segment) {
+                postcard::from_bytes::<Vec<Record<&str>>>(&pack?.1)?.into_iter().for_each(&mut visit);
             }
             Ok(())
         })
@@ -84,8 +84,9 @@ impl Catalog {
         })
     }
 
-    fn count(&self, segment: u32) -> Result<usize, StoreError> {
-        self.tree.get(count_key(segment))?.map_or(Ok(0), |count| decode(&count))
+    /// How many records a segment has been given.
+    pub fn count(&self, segment: u32) -> Result<usize, StoreError> {
+        self.store.watch(|| self.tree.get(count_key(segment))?.map_or(Ok(0), |count| decode(&count)))
     }
 
     /// The segments that have records, ascending.
@@ -106,11 +107,12 @@ impl Catalog {
         self.store.watch(|| {
             // First, so that what a crash leaves of the records does not look like damage.
             self.tree.remove(count_key(segment))?;
-            Ok(self.packs(segment).keys().try_for_each(|key| self.tree.remove(key?).map(drop))?)
+            Ok(self.packs(segment).try_for_each(|pack| self.tree.remove(pack?.0).map(drop))?)
         })
     }
 
-    fn packs(&self, segment: u32) -> sled::Iter {
-        self.tree.range(Location::start_of(segment).to_bytes()..Location::start_of(segment + 1).to_bytes())
+    fn packs(&self, segment: u32) -> impl Iterator<Item = sled::Result<(sled::IVec, sled::IVec)>> {
+        let end = Location::start_of(segment + 1).to_bytes();
+        walk(&self.tree, Location::start_of(segment).to_bytes(), move |key| key < &end[..])
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::{Store, StoreError, decode, encode};
+use super::{Store, StoreError, decode, encode, walk};
 use crate::reconcile::{Index, Item, Key, Range};
 
 /// Keys with the same first 17 bits share a page: 2 KiB at five million items.
@@ -25,10 +25,9 @@ impl IndexPages {
     pub fn load(store: &Store) -> Result<(Self, Index), StoreError> {
         let tree = store.tree("index")?;
         let part = |first_octet: u8| {
-            let pages = tree
-                .scan_prefix([first_octet])
-                .values()
-                .map(|page| store.watch(|| decode::<Vec<Item>>(&page?)));
+            let start = [first_octet];
+            let pages = walk(&tree, start, |key| key.starts_with(&start))
+                .map(|page| store.watch(|| decode::<Vec<Item>>(&page?.1)));
             Ok::<Index, StoreError>(pages.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
         };
         let index =

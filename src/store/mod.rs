@@ -196,6 +196,21 @@ fn open_and_check(path: &Path) -> Result<(sled::Db, File, Milestone), StoreError
     Ok((db, db_file, milestone))
 }
 
+/// The entries from `start` on for as long as their keys pass `is_inside`, each looked up afresh.
+///
+/// sled trims its cache only every 16,000 page accesses or so. Its own iterator makes one for each page, and so
+/// leaves a whole tree of large values in memory.
+fn walk(
+    tree: &sled::Tree,
+    start: impl AsRef<[u8]>,
+    is_inside: impl Fn(&[u8]) -> bool,
+) -> impl Iterator<Item = sled::Result<(sled::IVec, sled::IVec)>> {
+    let first = tree.range(start.as_ref()..).next();
+    let entries =
+        std::iter::successors(first, |previous| tree.get_gt(&previous.as_ref().ok()?.0).transpose());
+    entries.take_while(move |entry| entry.as_ref().map_or(true, |(key, _)| is_inside(key)))
+}
+
 fn encode<T: Serialize>(value: &T) -> Vec<u8> {
     postcard::to_stdvec(value).expect("stored types have a known length and no failing serializer")
 }

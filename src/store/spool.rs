@@ -4,11 +4,13 @@
 //! [`super::Catalog`], and an article counts as stored once that names it.
 
 use std::fs::{self, File};
+use std::io::IoSliceMut;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
+use rustix::io::{ReadWriteFlags, preadv2};
 use serde::{Deserialize, Serialize};
 
 use super::{Store, StoreError, encode};
@@ -160,20 +162,26 @@ impl Segment {
         })
     }
 
+    /// Reads an article back if the system has it in memory, and so without blocking.
+    pub fn read_cached(&self, location: Location) -> Option<Bytes> {
+        let mut record = vec![0; location.size() as usize];
+        let count = preadv2(
+            &self.file,
+            &mut [IoSliceMut::new(&mut record)],
+            location.offset(),
+            ReadWriteFlags::NOWAIT,
+        )
+        .ok()?;
+        unwrap(record, count)
+    }
+
     /// Reads an article back.
     pub fn read(&self, location: Location) -> Result<Bytes, StoreError> {
         let mut record = vec![0; location.size() as usize];
         let count = self.file.read_at(&mut record, location.offset())?;
-        record.truncate(count);
-        let record = Bytes::from(record);
-        let article = record.split_first_chunk::<HEADER>().and_then(|(header, rest)| {
-            let header = u64::from_be_bytes(*header);
-            rest.get(..(header >> 32) as usize)
-                .filter(|article| !article.is_empty() && crc32fast::hash(article) == header as u32)
-        });
         let damaged =
             || StoreError::Damaged(format!("an article in segment {} fails its checksum", self.number));
-        self.store.watch(|| article.map(|article| record.slice_ref(article)).ok_or_else(damaged))
+        self.store.watch(|| unwrap(record, count).ok_or_else(damaged))
     }
 
     /// Returns once what was appended would survive a power cut.
@@ -184,4 +192,15 @@ impl Segment {
             Ok(self.store.0.db.insert(length_name(self.number), encode(&length)).map(drop)?)
         })
     }
+}
+
+/// The article in the first `count` octets of a record, if it is whole and its checksum is right.
+fn unwrap(record: Vec<u8>, count: usize) -> Option<Bytes> {
+    let (header, rest) = record[..count].split_first_chunk::<HEADER>()?;
+    let header = u64::from_be_bytes(*header);
+    let length = rest
+        .get(..(header >> 32) as usize)
+        .filter(|article| !article.is_empty() && crc32fast::hash(article) == header as u32)?
+        .len();
+    Some(Bytes::from(record).slice(HEADER..HEADER + length))
 }

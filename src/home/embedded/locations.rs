@@ -25,17 +25,29 @@ fn rank(id: &Id) -> (u128, [u8; 4]) {
     (u128::from_be_bytes(leading), [a, b, c, d])
 }
 
-impl Locations {
-    /// From batches of distinct IDs.
-    pub fn new(batches: Vec<Vec<(Id, Location)>>) -> Self {
-        let mut lengths = vec![0; 1 << LIST_BITS];
-        batches.iter().flatten().for_each(|(id, _)| lengths[list_of(id)] += 1);
-        let mut lists: Vec<_> = lengths.into_iter().map(Vec::with_capacity).collect();
-        batches.into_iter().flatten().for_each(|entry| lists[list_of(&entry.0)].push(entry));
-        lists.par_iter_mut().for_each(|list| list.sort_unstable_by_key(|(id, _)| rank(id)));
-        Self(lists)
+/// Locations that are being gathered, in any order.
+pub(super) struct Unsorted(Locations);
+
+impl Unsorted {
+    pub fn with_room_for(articles: usize) -> Self {
+        Self(Locations(
+            (0..1 << LIST_BITS)
+                .map(|_| Vec::with_capacity((articles + articles / 12) >> LIST_BITS))
+                .collect(),
+        ))
     }
 
+    pub fn push(&mut self, id: Id, location: Location) {
+        self.0.list_with_room(&id).push((id, location));
+    }
+
+    pub fn sort(mut self) -> Locations {
+        self.0.0.par_iter_mut().for_each(|list| list.sort_unstable_by_key(|(id, _)| rank(id)));
+        self.0
+    }
+}
+
+impl Locations {
     pub fn get(&self, id: &Id) -> Option<Location> {
         self.find(id).ok().map(|at| self.0[list_of(id)][at].1)
     }
@@ -43,15 +55,19 @@ impl Locations {
     /// The ID must be absent.
     pub fn insert(&mut self, id: Id, location: Location) {
         let (Ok(at) | Err(at)) = self.find(&id);
-        let list = &mut self.0[list_of(&id)];
-        if list.len() == list.capacity() {
-            list.reserve_exact(GROWTH);
-        }
-        list.insert(at, (id, location));
+        self.list_with_room(&id).insert(at, (id, location));
     }
 
     pub fn remove(&mut self, id: &Id) -> Option<Location> {
         self.find(id).ok().map(|at| self.0[list_of(id)].remove(at).1)
+    }
+
+    fn list_with_room(&mut self, id: &Id) -> &mut Vec<(Id, Location)> {
+        let list = &mut self.0[list_of(id)];
+        if list.len() == list.capacity() {
+            list.reserve_exact(GROWTH);
+        }
+        list
     }
 
     fn find(&self, id: &Id) -> Result<usize, usize> {

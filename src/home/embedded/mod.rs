@@ -25,6 +25,9 @@ use crate::reconcile::Index;
 use crate::runtime::{Clock, blocking};
 use crate::store::{Store, StoreError};
 
+/// Reading this many cached articles takes less time than handing the work to another thread.
+const READ_IN_PLACE: usize = 8;
+
 /// See the module's description.
 pub struct Embedded {
     shelf: Arc<Shelf>,
@@ -121,11 +124,26 @@ impl Home for Embedded {
     }
 
     async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Option<Bytes>>, HomeError> {
+        if ids.len() <= READ_IN_PLACE
+            && !self.shelf.has_expired(self.clock.now())
+            && let Some(articles) = ids.iter().map(|id| self.shelf.read_cached(id)).collect()
+        {
+            return Ok(articles);
+        }
         let ids: Vec<_> = ids.iter().copied().cloned().collect();
         self.on_shelf(move |shelf, _| ids.iter().map(|id| shelf.read(id)).collect()).await
     }
 
     async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, HomeError> {
+        if groups.len() <= READ_IN_PLACE && !self.shelf.has_expired(self.clock.now()) {
+            let cached = |group: &GroupId| {
+                let id = self.shelf.index.read().get(group.into()).cloned();
+                id.map_or(Some(None), |id| Some(self.shelf.read_cached(&id)?.map(|raw| (id, raw))))
+            };
+            if let Some(manifests) = groups.iter().map(cached).collect() {
+                return Ok(manifests);
+            }
+        }
         let groups = groups.to_vec();
         self.on_shelf(move |shelf, _| groups.iter().map(|group| shelf.manifest(group)).collect()).await
     }

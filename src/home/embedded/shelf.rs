@@ -8,7 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use super::tables::{SegmentUse, Tables};
 use crate::protocol::{GroupId, MessageId, Timestamp, Wildmat};
 use crate::reconcile::{Index, Key};
-use crate::store::{Catalog, Record, Segment, Spool, Store, StoreError};
+use crate::store::{Catalog, Location, Record, Segment, Spool, Store, StoreError};
 
 /// Records that may wait in memory for the next flush.
 const UNFLUSHED: usize = 16_384;
@@ -62,13 +62,19 @@ impl Shelf {
         self.tables.read().removals.get(&key).copied().map(MessageId::from_packed)
     }
 
+    fn place(&self, id: &MessageId) -> Option<(Arc<Segment>, Location)> {
+        let tables = self.tables.read();
+        let location = tables.locations.get(id.packed()?)?;
+        Some((tables.segments.get(&location.segment())?.file.clone(), location))
+    }
+
     pub fn read(&self, id: &MessageId) -> Result<Option<Bytes>, StoreError> {
-        let place = id.packed().and_then(|id| {
-            let tables = self.tables.read();
-            let location = tables.locations.get(id)?;
-            Some((tables.segments.get(&location.segment())?.file.clone(), location))
-        });
-        place.map(|(segment, location)| segment.read(location)).transpose()
+        self.place(id).map(|(segment, location)| segment.read(location)).transpose()
+    }
+
+    /// What [`Self::read`] would give, if that can be had without waiting for the disk.
+    pub fn read_cached(&self, id: &MessageId) -> Option<Option<Bytes>> {
+        self.place(id).map_or(Some(None), |(segment, location)| segment.read_cached(location).map(Some))
     }
 
     pub fn manifest(&self, group: &GroupId) -> Result<Option<(MessageId, Bytes)>, StoreError> {

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::locations::Locations;
+use super::locations::{Locations, Unsorted};
 use crate::protocol::{MessageId, Timestamp};
 use crate::reconcile::{Index, Item, Key};
 use crate::store::{Catalog, Location, Record, Segment, Spool, StoreError};
@@ -60,9 +61,12 @@ impl Tables {
     /// Applying them one by one would jump about in memory. Sorted into parts by key first, each part fits the
     /// processor's cache, and the parts can be worked on side by side.
     pub fn replay(catalog: &Catalog, spool: &Spool) -> Result<(Self, Index), StoreError> {
-        let mut parts: Vec<Vec<Replayed>> = (0..=u8::MAX).map(|_| Vec::new()).collect();
+        let numbers = catalog.segments()?;
+        let records: usize = numbers.iter().map(|&number| catalog.count(number)).sum::<Result<_, _>>()?;
+        let mut parts: Vec<Vec<Replayed>> =
+            (0..=u8::MAX).map(|_| Vec::with_capacity(records / 240)).collect();
         let mut segments = BTreeMap::new();
-        for number in catalog.segments()? {
+        for number in numbers {
             let mut segment = SegmentUse::new(spool.segment(number)?);
             catalog.replay(number, |record| {
                 segment.note(&record);
@@ -77,35 +81,30 @@ impl Tables {
             segments.insert(number, segment);
         }
 
-        let settle = |mut part: Vec<Replayed>| {
+        parts.par_iter_mut().for_each(|part| {
             part.sort_unstable_by(|a, b| a.key.cmp(&b.key).then_with(|| b.location.cmp(&a.location)));
             part.dedup_by_key(|record| record.key);
-            let manifests = part.iter().filter(|record| !record.is_removal);
-            let items: Vec<_> = manifests
-                .map(|record| Item { key: record.key, id: MessageId::from_packed(record.id) })
-                .collect();
-            let removals: Vec<_> = part
-                .iter()
-                .filter(|record| record.is_removal)
-                .map(|record| (record.key, record.id))
-                .collect();
-            (
-                Index::from_iter(items),
-                (removals, part.iter().map(|record| (record.id, record.location)).collect::<Vec<_>>()),
-            )
-        };
-        let (indexes, (removals, live)): (Vec<_>, (Vec<_>, Vec<_>)) =
-            parts.into_par_iter().map(settle).unzip();
-        for (_, location) in live.iter().flatten() {
-            segments.entry(location.segment()).and_modify(|segment| segment.live += location.size());
+        });
+        let mut removals = HashMap::default();
+        for record in parts.iter().flatten() {
+            segments
+                .entry(record.location.segment())
+                .and_modify(|segment| segment.live += record.location.size());
+            removals.extend(record.is_removal.then_some((record.key, record.id)));
         }
-        let tables = Self {
-            locations: Locations::new(live),
-            removals: removals.into_iter().flatten().collect(),
-            next_expiry: segments.values().map(|segment| segment.next_expiry).min().unwrap_or(Timestamp::MAX),
-            segments,
+        let locations = Mutex::new(Unsorted::with_room_for(parts.iter().map(Vec::len).sum()));
+        // Each part's memory is given back as its share of the index is made.
+        let index_part = |part: Vec<Replayed>| {
+            let mut locations = locations.lock();
+            part.iter().for_each(|record| locations.push(record.id, record.location));
+            drop(locations);
+            let manifests = part.iter().filter(|record| !record.is_removal);
+            manifests.map(|record| Item { key: record.key, id: MessageId::from_packed(record.id) }).collect()
         };
-        Ok((tables, indexes.into_iter().fold(Index::default(), Index::merge)))
+        let index = parts.into_par_iter().map(index_part).reduce(Index::default, Index::merge);
+        let next_expiry =
+            segments.values().map(|segment| segment.next_expiry).min().unwrap_or(Timestamp::MAX);
+        Ok((Self { locations: locations.into_inner().sort(), removals, segments, next_expiry }, index))
     }
 
     /// Whether a record is the one by which its article is now found.
