@@ -10,6 +10,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use serde::Serialize;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -30,6 +31,21 @@ const LONGEST_CONNECTION: Duration = Duration::from_secs(15 * 60);
 struct Served {
     shared: Arc<Shared>,
     workers: Arc<Semaphore>,
+}
+
+impl Served {
+    /// Work on the store cannot be called off, so it keeps its worker even if the client goes away.
+    async fn work<T: Serialize, F>(self, work: impl FnOnce(Arc<Shared>) -> F) -> Result<Response, Unserved>
+    where
+        F: Future<Output = Result<T, Unserved>> + Send + 'static,
+    {
+        let (worker, work) = (self.workers.acquire_owned().await, work(self.shared));
+        let answer = tokio::spawn(async move {
+            let _worker = worker;
+            Ok(Json(work.await?).into_response())
+        });
+        answer.await.unwrap_or_else(|_| Ok(StatusCode::INTERNAL_SERVER_ERROR.into_response()))
+    }
 }
 
 /// Serves until dropped.
@@ -61,13 +77,11 @@ pub async fn serve(shared: Arc<Shared>, socket: &TcpListener) {
 }
 
 async fn round(State(served): State<Served>, Json(round): Json<Round>) -> Result<Response, Unserved> {
-    let _worker = served.workers.acquire().await;
-    Ok(Json(served.shared.answer_round(round).await?).into_response())
+    served.work(|shared| async move { shared.answer_round(round).await }).await
 }
 
 async fn by_id(State(served): State<Served>, Json(ids): Json<ById>) -> Result<Response, Unserved> {
-    let _worker = served.workers.acquire().await;
-    Ok(Json(served.shared.articles_by_id(ids).await?).into_response())
+    served.work(|shared| async move { Ok(shared.articles_by_id(ids).await?) }).await
 }
 
 impl IntoResponse for Unserved {

@@ -38,6 +38,10 @@ impl Session {
             self.turned_away("connections");
             return Err(End::Saying("400 too many connections"));
         }
+        self.check_login()
+    }
+
+    pub(super) fn check_login(&mut self) -> Result<(), End> {
         if let Caller::Peer(peer) = &mut self.caller {
             let is_same = |now: &Arc<Peer>| {
                 (now.config.key, &now.config.password) == (peer.config.key, &peer.config.password)

@@ -40,6 +40,8 @@ pub(super) struct Session {
     pub group: Option<GroupId>,
     /// This client's own connection to a home server, once it has needed one.
     pub home: Option<Box<Connection>>,
+    /// Whether a new connection in its place would lack a selected group or a staged blob.
+    pub has_state_at_home: bool,
     /// Whether home is a server, which answers reading commands itself.
     pub is_in_front: bool,
     pub rounds: usize,
@@ -91,6 +93,7 @@ impl Session {
         Self {
             is_in_front: shared.home.for_readers().is_some(),
             home: None,
+            has_state_at_home: false,
             promised: shared.nothing_promised(),
             shared,
             reader,
@@ -137,6 +140,7 @@ impl Session {
         let request = match self.next_request().await? {
             Incoming::Own(request) => request,
             Incoming::ForHome(command) => {
+                self.check_login()?;
                 self.count(1, false).await;
                 return self.relay(command).await;
             }

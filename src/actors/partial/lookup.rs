@@ -15,7 +15,7 @@ use super::MOST_KEPT;
 use crate::actors::claims::{Claims, Holder};
 use crate::actors::peer::Pull;
 use crate::actors::{Failure, Peer, Shared};
-use crate::nntp::Link;
+use crate::nntp::{Link, NntpError};
 use crate::protocol::{GroupId, MINUTE, Timestamp};
 use crate::store::Interest;
 
@@ -24,7 +24,10 @@ const LONGEST_HOLD: Duration = Duration::from_millis(9500);
 const MISS_HOLDS: Timestamp = 5 * MINUTE;
 /// Groups that may be looked up in a minute, by all readers together.
 const GROUPS_A_MINUTE: NonZeroU32 = NonZeroU32::new(600).unwrap();
-const LOOKUPS_AT_ONCE: usize = 32;
+/// A peer has this long to answer, so that a silent one does not keep every place taken.
+const LONGEST_LOOKUP: Duration = Duration::from_secs(20);
+/// More than the rate lets begin in that time.
+const LOOKUPS_AT_ONCE: usize = 256;
 
 pub(super) struct Lookups {
     under_way: Arc<Claims<GroupId>>,
@@ -146,10 +149,13 @@ impl Shared {
 
     async fn ask_peer(self: &Arc<Self>, peer: &Arc<Peer>, groups: &[GroupId]) -> Result<Arc<Pull>, Failure> {
         let link = peer.lookup_link.get_or_init(|| Arc::new(Link::new(self.endpoint(peer)))).clone();
-        let greeting = link.greeting().await?;
-        let pull = Pull::new(self, peer, link, &greeting, self.home.terms().await?);
-        pull.obtain(groups).await?;
-        Ok(pull)
+        let ask = async {
+            let greeting = link.greeting().await?;
+            let pull = Pull::new(self, peer, link, &greeting, self.home.terms().await?);
+            pull.obtain(groups).await?;
+            Ok(pull)
+        };
+        tokio::time::timeout(LONGEST_LOOKUP, ask).await.map_err(|_| NntpError::Timeout)?
     }
 
     fn has_item(&self, group: &GroupId) -> bool {

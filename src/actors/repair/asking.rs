@@ -73,27 +73,33 @@ pub(in crate::actors) async fn repair_if_due(
         return Ok(());
     }
     let now = shared.clock.now();
-    // The first pull has just listed everything.
-    let since_last = (now - *peer.record.lock().repaired_at.get_or_insert(now)).abs();
+    let (since_finished, since_tried) = {
+        let record = &mut *peer.record.lock();
+        // The first pull has just listed everything.
+        let finished = *record.repaired_at.get_or_insert(now);
+        ((now - finished).abs(), (now - record.repair.map_or(finished, |repair| repair.at)).abs())
+    };
+    // A reconciliation for any other reason takes the daily one's place.
     let is_daily = trigger == Some(Trigger::Daily)
-        || since_last >= if greeting.capabilities.reconciles() { 2 * DAY } else { DAY };
-    let lists = is_ordered
-        || peer.config.repair_days.is_some_and(|days| since_last >= Timestamp::from(days.get()) * DAY);
+        || (since_tried >= DAY && (trigger.is_some() || !greeting.capabilities.reconciles()));
+    let is_listing_due =
+        peer.config.repair_days.is_some_and(|days| since_finished >= Timestamp::from(days.get()) * DAY);
     let retention =
         Timestamp::from(terms.info.policy.retention_days.min(greeting.info.policy.retention_days)) * DAY;
     let fetched = peer.metrics.fetched.get();
 
-    let searched = if is_ordered || is_daily {
+    let searched = if is_ordered || is_daily || is_listing_due {
         through_endpoint(pull, greeting, now - retention, is_ordered).await?
     } else {
         None
     };
     let (way, finished, rounds) = match searched {
-        Some((finished, rounds)) => (Way::Negentropy, finished, rounds),
-        None if lists => {
+        // An endpoint that never finishes must not put the listing off for ever.
+        Some((finished, rounds)) if finished || !is_listing_due => (Way::Negentropy, finished, rounds),
+        _ if is_ordered || is_listing_due => {
             pull.list_and_fetch(greeting.date - retention).await.map(|()| (Way::Listing, true, 0))?
         }
-        None => return Ok(()),
+        _ => return Ok(()),
     };
     shared.home.flush().await?;
     let repair = Repair {
@@ -123,7 +129,6 @@ pub(in crate::actors) async fn repair_if_due(
     }
     let record = &mut *peer.record.lock();
     record.repair = Some(repair);
-    // An endpoint that never finishes must not put the listing off for ever.
     record.repaired_at = finished.then_some(repair.at).or(record.repaired_at);
     Ok(())
 }
@@ -162,7 +167,7 @@ async fn through_endpoint(
             peer.metrics.errors[error.kind()].inc();
             tracing::warn!(
                 peer = peer.config.name,
-                "its repair endpoint fails, so the listing stands in: {error}"
+                "its repair endpoint fails, which leaves the listing: {error}"
             );
             Ok(None)
         }

@@ -109,7 +109,21 @@ impl Client<'_> {
     }
 
     async fn exchange(&mut self, request: Request<Full<Bytes>>) -> Result<(StatusCode, Bytes), NntpError> {
-        let mut connection = match self.connection.take().filter(|connection| !connection.is_closed()) {
+        // The server may close a kept connection at any moment, and every request is safe to repeat.
+        if self.connection.is_some() {
+            match self.exchange_once(request.clone()).await {
+                Err(NntpError::Closed) => {}
+                result => return result,
+            }
+        }
+        self.exchange_once(request).await
+    }
+
+    async fn exchange_once(
+        &mut self,
+        request: Request<Full<Bytes>>,
+    ) -> Result<(StatusCode, Bytes), NntpError> {
+        let mut connection = match self.connection.take() {
             Some(connection) => connection,
             None => {
                 let (connection, driver) =

@@ -21,7 +21,8 @@ pub(in crate::listener) enum Shape {
     Group(Option<GroupId>),
     ListGroup(Option<GroupId>),
     NodeInfo,
-    NewNews(Option<Timestamp>),
+    /// With its time, or the end of time if we cannot read the command.
+    NewNews(Timestamp),
     Manifests,
     Post,
     /// With the size, if it is a number.
@@ -34,6 +35,11 @@ impl Shape {
     pub fn is_interactive(&self) -> bool {
         matches!(self, Self::Post | Self::BlobPost(_) | Self::Watch)
     }
+
+    /// Whether later commands may depend on this one having gone over the same connection.
+    pub fn leaves_state(&self) -> bool {
+        matches!(self, Self::Group(_) | Self::ListGroup(_) | Self::BlobPost(_))
+    }
 }
 
 impl Relayed {
@@ -43,8 +49,8 @@ impl Relayed {
         let (name, first, second) = (words.next()?.to_ascii_uppercase(), words.next(), words.next());
         let shape = match (name.as_str(), request) {
             (_, Request::ListNodeInfo) => Shape::NodeInfo,
-            (_, Request::NewNews(_, since)) => Shape::NewNews(Some(*since)),
-            ("NEWNEWS", _) => Shape::NewNews(None),
+            (_, Request::NewNews(_, since)) => Shape::NewNews(*since),
+            ("NEWNEWS", _) => Shape::NewNews(Timestamp::MAX),
             ("GROUP", _) => Shape::Group(first.and_then(GroupId::parse)),
             ("LISTGROUP", _) => Shape::ListGroup(first.and_then(GroupId::parse)),
             ("XUN-MANIFESTS", _) => Shape::Manifests,

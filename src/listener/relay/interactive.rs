@@ -7,7 +7,6 @@ use crate::listener::session::{End, LONGEST_LINE, Session};
 use crate::nntp::Connection;
 use crate::nntp::framing::write_block;
 use crate::protocol::{Article, Refusal};
-use crate::runtime::blocking;
 
 const BLOB_PIECE: usize = 64 << 10;
 /// A watching server says something at least every 300 s.
@@ -34,11 +33,8 @@ impl Session {
 
     async fn pass_on_post(&mut self, home: &mut Connection) -> Result<(), End> {
         let raw = self.article_block().await?;
-        let parsed = blocking({
-            let raw = raw.clone();
-            || Article::parse(raw)
-        });
-        let parsed = parsed.await;
+        // No signature is checked, so this takes less time than leaving the thread would.
+        let parsed = Article::parse(raw.clone());
         // Home awaits a block. In place of a manifest that fails our screen it gets an empty one, and refuses that.
         let mut block = Vec::new();
         write_block(&mut block, if matches!(parsed, Err(Refusal::Fields)) { b"" } else { &raw });

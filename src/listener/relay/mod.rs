@@ -9,6 +9,8 @@ mod replies;
 
 use std::collections::HashSet;
 
+use futures::FutureExt;
+
 pub(super) use self::command::Relayed;
 use self::command::Shape;
 use super::session::{End, Session};
@@ -24,6 +26,11 @@ const BATCH_COMMANDS: usize = 256;
 impl Session {
     /// Passes on `first`, and the commands that have arrived behind it and need no go-ahead.
     pub(super) async fn relay(&mut self, first: Relayed) -> Result<(), End> {
+        // Home closes an idle connection, and cannot see that the client has been busy with us.
+        if !self.has_state_at_home {
+            self.home.take_if(|home| home.reader.arrival().now_or_never().is_some());
+        }
+        self.has_state_at_home |= first.shape.leaves_state();
         let mut home = match (self.home.take(), self.shared.home.for_readers()) {
             (Some(home), _) => home,
             (None, Some(endpoint)) => Box::new(endpoint.connect().await.map_err(HomeError::from)?),
@@ -49,6 +56,10 @@ impl Session {
                 Shape::NewNews(..) => self.count(super::reading::NEWNEWS_COST, false).await,
                 _ => {}
             }
+            if matches!(shape, Shape::ListGroup(_)) {
+                octets.extend_from_slice(replies::END_MARK.0);
+            }
+            self.has_state_at_home |= shape.leaves_state();
             shapes.push(shape);
             next = if octets.len() < BATCH_OCTETS && shapes.len() < BATCH_COMMANDS {
                 self.next_relayed().await?
@@ -61,7 +72,7 @@ impl Session {
         home.writer.write(&octets).await.map_err(End::home_has_gone)?;
         for shape in shapes {
             let unlisted = match &shape {
-                Shape::NewNews(Some(since)) => self.shared.listed_as_state(*since).await?,
+                Shape::NewNews(since) => self.shared.listed_as_state(*since).await?,
                 _ => HashSet::new(),
             };
             self.pass_on_reply(&mut home.reader, &shape, &unlisted).await?;

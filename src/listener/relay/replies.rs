@@ -10,7 +10,12 @@ use crate::nntp::Reader;
 use crate::nntp::framing::write_lines;
 use crate::protocol::{GroupId, MessageId};
 
-const STATUS_LINE: usize = 4096;
+/// A command of our own, and how its reply begins, to show where the reply before it ends. `unseenet-node` 0.5.0
+/// follows its 411 with a list if `LISTGROUP` names the selected group and that has since been removed.
+pub(super) const END_MARK: (&[u8], &[u8]) = (b"DATE\r\n", b"111 ");
+
+/// A refusal may quote any part of an article.
+const STATUS_LINE: usize = 256 << 10;
 const NODE_INFO: usize = 1 << 20;
 const BLOB_PIECE: usize = 64 << 10;
 
@@ -40,7 +45,7 @@ impl Session {
             self.out.flush().await?;
         }
         let line = home.line(STATUS_LINE).await.map_err(End::home_has_gone)?;
-        self.out.buffer.extend([&line[..], b"\r\n"].concat());
+        write_line(&mut self.out.buffer, &line);
         Ok(Status(line))
     }
 
@@ -54,9 +59,9 @@ impl Session {
         let status = self.pass_on_status(home).await?;
         let shared = self.shared.clone();
         let is_ordinary = |line: &[u8]| {
-            let group = str::from_utf8(line)
-                .ok()
-                .and_then(|line| GroupId::parse(line.split_ascii_whitespace().next()?));
+            // The description behind the name may be in any encoding.
+            let name = line.trim_ascii_start().split(u8::is_ascii_whitespace).next();
+            let group = name.and_then(|name| GroupId::parse(str::from_utf8(name).ok()?));
             group.is_none_or(|group| !shared.config.key_bound_names.contains(&group))
         };
         let is_news =
@@ -86,7 +91,21 @@ impl Session {
             }
             _ => {}
         }
+        if matches!(shape, Shape::ListGroup(_)) {
+            self.pass_on_up_to_mark(home).await?;
+        }
         Ok(self.out.flush_if_full().await?)
+    }
+
+    async fn pass_on_up_to_mark(&mut self, home: &mut Reader) -> Result<(), End> {
+        loop {
+            let line = home.line(STATUS_LINE).await.map_err(End::home_has_gone)?;
+            if line.starts_with(END_MARK.1) {
+                return Ok(());
+            }
+            write_line(&mut self.out.buffer, &line);
+            self.out.flush_if_full().await?;
+        }
     }
 
     async fn pass_on_block(&mut self, home: &mut Reader, keep: Option<&LineFilter<'_>>) -> Result<(), End> {
@@ -124,4 +143,9 @@ impl Session {
         crate::nntp::framing::write_block(&mut self.out.buffer, &block);
         Ok(())
     }
+}
+
+fn write_line(out: &mut Vec<u8>, line: &[u8]) {
+    out.extend_from_slice(line);
+    out.extend_from_slice(b"\r\n");
 }
