@@ -108,8 +108,9 @@ fn answers_as_a_real_node_with_the_same_state_does() {
     ];
     requests.extend(lines.map(Request::line));
 
-    let expected: Vec<_> = node.client().pipeline(&requests).into_iter().map(substance).collect();
-    for engine in [&beside, &embedded] {
+    // A server adds `Path` for its readers, and the relay passes that on. The embedded store adds nothing.
+    for (engine, mut direct) in [(&beside, Client::connect(node.address())), (&embedded, node.client())] {
+        let expected: Vec<_> = direct.pipeline(&requests).into_iter().map(substance).collect();
         eventually("the index is current", || engine.client().items().len() == state.len());
         let replies = engine.stranger().pipeline(&requests);
         for ((request, reply), expected) in requests.iter().zip(replies).zip(&expected) {
