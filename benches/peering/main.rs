@@ -11,6 +11,8 @@ mod in_process;
 mod interfaces;
 mod into_server;
 mod mirrors;
+mod relay;
+mod repair;
 mod round_trips;
 mod scale;
 
@@ -21,7 +23,7 @@ use support::Shape;
 /// A path like one through Tor.
 const SLOW_LINK: Shape = Shape { round_trip: Duration::from_millis(500), bytes_per_second: Some(1_000_000) };
 
-const BENCHMARKS: [(&str, fn()); 11] = [
+const BENCHMARKS: [(&str, fn()); 13] = [
     ("into-server", into_server::run),
     ("link", mirrors::over_slow_links),
     ("loopback", mirrors::on_loopback),
@@ -33,6 +35,8 @@ const BENCHMARKS: [(&str, fn()); 11] = [
     ("many-peers", scale::many_peers),
     ("renewals", scale::renewals),
     ("interfaces", interfaces::run),
+    ("relay", relay::run),
+    ("repair", repair::run),
 ];
 
 fn main() {
