@@ -291,4 +291,30 @@ fn widening_fetches_the_new_part_and_narrowing_deletes_nothing() {
     home.assert_has(within("0", &state));
     home.assert_has(within("1", &later));
     home.assert_lacks(within("0", &later).into_iter().chain([&renewal]));
+
+    let _daemon = engine.daemon();
+    assert_eq!(select(&mut engine.stranger(), &renewal), 211);
+    eventually("a question has revived the group", || home.has(&renewal));
+}
+
+#[test]
+fn a_repair_brings_the_posts_that_a_lookup_could_not() {
+    let (home, mut engine, bob) = beside_a_server(|_| {});
+    let listless = ScriptedPeer::new(bob.address(), |request, _| match request.verb() {
+        "GROUP" => Answer::Close,
+        _ => Answer::Relay,
+    });
+    let [friend, sender] = outsiders();
+    let inbox = friend.inbox().sign();
+    let message = sender.sealed_message(&inbox);
+    bob.load([&inbox, &message]);
+    engine.peer(bob.as_peer().at(listless.address())).sync_with("bob");
+    let daemon = engine.daemon();
+    assert_eq!(select(&mut engine.stranger(), &inbox), 211);
+    daemon.terminate().success();
+    engine.peer(bob.as_peer()).sync_with("bob");
+    home.assert_lacks([&message]);
+
+    assert_eq!(engine.repair_from("bob").fetched, 1);
+    home.assert_has([&message]);
 }

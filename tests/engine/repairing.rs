@@ -233,6 +233,15 @@ fn the_endpoint_is_asked_daily() {
 }
 
 #[test]
+fn a_partial_node_lists_weekly_for_the_groups_that_it_cannot_ask_the_endpoint_about() {
+    let mut nodes = Nodes::start();
+    let _daemon = nodes.serve();
+    let [searched, listed] = ["negentropy", "listing"].map(|way| Some((way, true)));
+    let repairs = repairs_after(nodes.engine.set("key_bound", vec!["0"]), &[6 * DAY, DAY, DAY]);
+    assert_eq!(repairs, [searched, listed, searched]);
+}
+
+#[test]
 fn a_peer_whose_endpoint_is_down_is_listed_weekly() {
     let mut nodes = Nodes::start();
     nodes.engine.peer(nodes.bob.as_peer().set("url", format!("http://{}", nodes.endpoint.address())));

@@ -9,12 +9,15 @@ use crate::actors::{Failure, Shared};
 use crate::protocol::{DAY, MINUTE, MessageId, Timestamp};
 
 impl Shared {
+    /// False once home has been seen to list no key-bound state.
+    pub async fn may_list_state(&self) -> Result<bool, Failure> {
+        let terms = self.home.terms().await?;
+        Ok(self.lists_no_state.lock().as_ref().is_none_or(|tried| !Arc::ptr_eq(tried, &terms)))
+    }
+
     /// The key-bound articles that home would list from `since` only as state, and not as news.
     pub async fn listed_as_state(self: &Arc<Self>, since: Timestamp) -> Result<HashSet<MessageId>, Failure> {
         let terms = self.home.terms().await?;
-        if self.lists_no_state.lock().as_ref().is_some_and(|tried| Arc::ptr_eq(tried, &terms)) {
-            return Ok(HashSet::new());
-        }
         // Nothing has arrived since a time in the future, so all that home lists for one is part 1.
         let far_ahead = self.clock.now() + 3650 * DAY;
         let state =

@@ -1,10 +1,12 @@
 //! Bringing articles home that no listing has named: by their group, or from a repair.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::StreamExt;
 
-use super::download::{Batch, Pull, Wanted};
+use super::download::{Batch, Order, Pull, Wanted};
 use crate::actors::{Failure, Shared};
 use crate::protocol::{GroupId, MessageId, Refusal};
 use crate::reconcile::Difference;
@@ -60,20 +62,46 @@ impl Pull {
 
     /// Has the peer actor fetch the posts in groups that were of no use to us when they were listed.
     pub(in crate::actors) async fn backfill(&self, groups: &[GroupId]) -> Result<(), Failure> {
-        let listed = self.link.articles_in(groups).await?;
-        let known = self.shared.home.knows(&listed.iter().collect::<Vec<_>>()).await?;
-        let lacking: Vec<_> =
-            listed.into_iter().zip(known).filter(|(_, known)| !known).map(|(id, _)| (id, ())).collect();
-        let ledger = self.peer.inbound.clone();
+        let (lacking, ledger) = (self.lacking_in(groups).await?, self.peer.inbound.clone());
         let queue = move |shared: &Shared| {
             let now = shared.clock.now();
-            let is_open = |entry: &Entry| entry.reason != Refusal::OutOfRange.into();
-            ledger.update(lacking, |entry, id, ()| {
-                entry.filter(is_open).or_else(|| Some(Entry::queued(id, now, now)))
-            })
+            ledger
+                .update(lacking.into_iter().map(|id| (id, ())), |_, id, ()| Some(Entry::queued(id, now, now)))
         };
         self.shared.on_disk(queue).await?;
         self.peer.pass_bell.ring();
         Ok(())
+    }
+
+    /// Fetches those posts now. For the peer actor itself.
+    pub(in crate::actors) async fn fetch_posts_in(
+        self: &Arc<Self>,
+        groups: &[GroupId],
+    ) -> Result<(), Failure> {
+        for groups in groups.chunks(AT_ONCE) {
+            let wanted = self.lacking_in(groups).await?.into_iter().map(|id| Wanted { id, difference: None });
+            self.fetch(futures::stream::iter([Ok(wanted.collect())]).boxed(), Order::AsListed).await?;
+        }
+        Ok(())
+    }
+
+    /// The peer's articles in these groups that home lacks, less those that the ledger still accounts for.
+    async fn lacking_in(&self, groups: &[GroupId]) -> Result<Vec<MessageId>, Failure> {
+        if self.terms.info.policy.state_only {
+            return Ok(Vec::new());
+        }
+        let listed = self.link.articles_in(groups).await?;
+        let known = self.shared.home.knows(&listed.iter().collect::<Vec<_>>()).await?;
+        let ledger = self.peer.inbound.clone();
+        let unaccounted = move |_: &Shared| {
+            let mut lacking = Vec::new();
+            for (id, _) in listed.into_iter().zip(known).filter(|(_, known)| !known) {
+                if ledger.get(&id)?.is_none_or(|entry| entry.reason == Refusal::OutOfRange.into()) {
+                    lacking.push(id);
+                }
+            }
+            Ok(lacking)
+        };
+        Ok(self.shared.on_disk(unaccounted).await?)
     }
 }

@@ -93,14 +93,17 @@ pub(in crate::actors) async fn repair_if_due(
     } else {
         None
     };
+    // Neither an endpoint that never finishes nor one that is not asked about every group may put the listing off.
+    let is_whole = searched.is_some_and(|(finished, _)| finished) && !is_partial(shared, greeting);
     let (way, finished, rounds) = match searched {
-        // An endpoint that never finishes must not put the listing off for ever.
-        Some((finished, rounds)) if finished || !is_listing_due => (Way::Negentropy, finished, rounds),
+        Some((finished, rounds)) if is_whole || !is_listing_due => (Way::Negentropy, finished, rounds),
         _ if is_ordered || is_listing_due => {
             pull.list_and_fetch(greeting.date - retention).await.map(|()| (Way::Listing, true, 0))?
         }
         _ => return Ok(()),
     };
+    // Their posts may have been declined before they were kept, and neither way asks again for what was declined.
+    pull.fetch_posts_in(&shared.partial.groups()).await?;
     shared.home.flush().await?;
     let repair = Repair {
         at: shared.clock.now(),
@@ -129,7 +132,7 @@ pub(in crate::actors) async fn repair_if_due(
     }
     let record = &mut *peer.record.lock();
     record.repair = Some(repair);
-    record.repaired_at = finished.then_some(repair.at).or(record.repaired_at);
+    record.repaired_at = (is_whole || way == Way::Listing).then_some(repair.at).or(record.repaired_at);
     Ok(())
 }
 
@@ -175,10 +178,15 @@ async fn through_endpoint(
     }
 }
 
+/// Whether either side carries only some key-bound groups, which no wildmat can tell from the others.
+fn is_partial(shared: &Shared, theirs: &Greeting) -> bool {
+    !(shared.config.scope.is_all() && theirs.scope.is_all())
+}
+
 /// The groups that we pull, less those that either side does not carry in full.
 fn common_groups(pull: &Pull, theirs: &Greeting) -> Wildmat {
     let config = &pull.shared.config;
-    let is_partial = !(config.scope.is_all() && theirs.scope.is_all());
+    let is_partial = is_partial(&pull.shared, theirs);
     let mut left_out: Vec<_> =
         config.key_bound_names.names().filter(|_| is_partial).map(|name| format!("{name}@*")).collect();
     for policy in [&pull.terms.info.policy, &theirs.info.policy] {

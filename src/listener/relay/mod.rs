@@ -10,13 +10,14 @@ mod replies;
 use std::collections::HashSet;
 
 use futures::FutureExt;
+use tokio::sync::OwnedSemaphorePermit;
 
 pub(super) use self::command::Relayed;
 use self::command::Shape;
 use super::session::{End, Session};
 use crate::home::HomeError;
 use crate::nntp::{Connection, NntpError};
-use crate::protocol::GroupId;
+use crate::protocol::{GroupId, MessageId, Timestamp};
 
 /// Pipelined commands are passed on together up to this size. The sockets hold that much, so home cannot be
 /// stuck writing to us while we are stuck writing to it.
@@ -71,13 +72,25 @@ impl Session {
         self.look_up(asked_for).await;
         home.writer.write(&octets).await.map_err(End::home_has_gone)?;
         for shape in shapes {
-            let unlisted = match &shape {
-                Shape::NewNews(since) => self.shared.listed_as_state(*since).await?,
-                _ => HashSet::new(),
+            let (unlisted, _permit) = match &shape {
+                Shape::NewNews(since) if self.shared.may_list_state().await? => self.unlisted(*since).await?,
+                _ => Default::default(),
             };
             self.pass_on_reply(&mut home.reader, &shape, &unlisted).await?;
         }
         Ok(())
+    }
+
+    /// The IDs to leave out of a `NEWNEWS` answer. They can be millions, so strangers take turns at holding them.
+    async fn unlisted(
+        &mut self,
+        since: Timestamp,
+    ) -> Result<(HashSet<MessageId>, Option<OwnedSemaphorePermit>), End> {
+        let turns = self.place.admission.large_requests.clone();
+        let permit = if self.caller.is_stranger() { turns.acquire_owned().await.ok() } else { None };
+        let unlisted = self.shared.listed_as_state(since).await?;
+        let permit = permit.filter(|_| !unlisted.is_empty());
+        Ok((unlisted, permit))
     }
 
     /// Appends the block of an `XUN-MANIFESTS`, and returns its groups.
