@@ -9,12 +9,15 @@ mod replies;
 
 use std::collections::HashSet;
 
+use futures::FutureExt;
+use tokio::sync::OwnedSemaphorePermit;
+
 pub(super) use self::command::Relayed;
 use self::command::Shape;
 use super::session::{End, Session};
 use crate::home::HomeError;
 use crate::nntp::{Connection, NntpError};
-use crate::protocol::GroupId;
+use crate::protocol::{GroupId, MessageId, Timestamp};
 
 /// Pipelined commands are passed on together up to this size. The sockets hold that much, so home cannot be
 /// stuck writing to us while we are stuck writing to it.
@@ -24,6 +27,11 @@ const BATCH_COMMANDS: usize = 256;
 impl Session {
     /// Passes on `first`, and the commands that have arrived behind it and need no go-ahead.
     pub(super) async fn relay(&mut self, first: Relayed) -> Result<(), End> {
+        // Home closes an idle connection, and cannot see that the client has been busy with us.
+        if !self.has_state_at_home {
+            self.home.take_if(|home| home.reader.arrival().now_or_never().is_some());
+        }
+        self.has_state_at_home |= first.shape.leaves_state();
         let mut home = match (self.home.take(), self.shared.home.for_readers()) {
             (Some(home), _) => home,
             (None, Some(endpoint)) => Box::new(endpoint.connect().await.map_err(HomeError::from)?),
@@ -49,6 +57,10 @@ impl Session {
                 Shape::NewNews(..) => self.count(super::reading::NEWNEWS_COST, false).await,
                 _ => {}
             }
+            if matches!(shape, Shape::ListGroup(_)) {
+                octets.extend_from_slice(replies::END_MARK.0);
+            }
+            self.has_state_at_home |= shape.leaves_state();
             shapes.push(shape);
             next = if octets.len() < BATCH_OCTETS && shapes.len() < BATCH_COMMANDS {
                 self.next_relayed().await?
@@ -60,13 +72,25 @@ impl Session {
         self.look_up(asked_for).await;
         home.writer.write(&octets).await.map_err(End::home_has_gone)?;
         for shape in shapes {
-            let unlisted = match &shape {
-                Shape::NewNews(Some(since)) => self.shared.listed_as_state(*since).await?,
-                _ => HashSet::new(),
+            let (unlisted, _permit) = match &shape {
+                Shape::NewNews(since) if self.shared.may_list_state().await? => self.unlisted(*since).await?,
+                _ => Default::default(),
             };
             self.pass_on_reply(&mut home.reader, &shape, &unlisted).await?;
         }
         Ok(())
+    }
+
+    /// The IDs to leave out of a `NEWNEWS` answer. They can be millions, so strangers take turns at holding them.
+    async fn unlisted(
+        &mut self,
+        since: Timestamp,
+    ) -> Result<(HashSet<MessageId>, Option<OwnedSemaphorePermit>), End> {
+        let turns = self.place.admission.large_requests.clone();
+        let permit = if self.caller.is_stranger() { turns.acquire_owned().await.ok() } else { None };
+        let unlisted = self.shared.listed_as_state(since).await?;
+        let permit = permit.filter(|_| !unlisted.is_empty());
+        Ok((unlisted, permit))
     }
 
     /// Appends the block of an `XUN-MANIFESTS`, and returns its groups.
