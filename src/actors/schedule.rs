@@ -121,6 +121,11 @@ impl Schedule {
         (self.cursor, self.next_pull, self.wanted) = (None, 0, Some(Trigger::TermsChanged));
     }
 
+    /// Whether a pull would have to list the whole retention.
+    pub fn lacks_cursor(&self) -> bool {
+        self.cursor.is_none()
+    }
+
     /// The time, on the peer's clock, from which to ask `NEWNEWS`.
     pub fn pull_from(&self, theirs: Timestamp, ours: Timestamp, retention: Timestamp) -> Timestamp {
         let Some(cursor) = self.cursor else { return theirs - retention.max(STATE_AGE) };

@@ -146,6 +146,9 @@ pub trait Home: Send + Sync {
     /// The article that removed a group, where home can tell.
     fn removal(&self, group: &GroupId) -> Option<MessageId>;
 
+    /// All such articles, likewise.
+    fn removals(&self) -> Option<Vec<MessageId>>;
+
     /// Home's own checks that need no state. They may be slow, and run off the network thread.
     fn examine(&self, article: &Article) -> Result<(), Refusal>;
 

@@ -1,6 +1,7 @@
 //! What the listener says of itself: `CAPABILITIES`, `HELP` and its node information.
 
 use super::session::{End, Session};
+use crate::nntp::REMOVALS;
 
 const OWN: [&str; 11] = [
     "VERSION 2",
@@ -36,6 +37,7 @@ impl Session {
         let login = self.caller.is_stranger().then_some("AUTHINFO USER");
         let lines: String = own
             .chain(login)
+            .chain((!self.is_in_front).then_some(REMOVALS))
             .chain(relayed.iter().map(|line| line.as_str()))
             .flat_map(|line| [line, "\r\n"])
             .collect();

@@ -3,13 +3,13 @@
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 
 use super::output::Output;
 use super::request::Part;
 use super::session::{End, Session};
 use crate::actors::BlobAnswer;
-use crate::home::GroupState;
+use crate::home::{GroupState, Ids};
 use crate::protocol::{Article, BlobId, GroupId, MessageId, Timestamp, Wildmat};
 
 /// What one `NEWNEWS` counts for against the rate limit: home may have to go through all that it holds.
@@ -79,7 +79,20 @@ impl Session {
 
     pub(super) async fn new_news(&mut self, groups: &Wildmat, since: Timestamp) -> Result<(), End> {
         self.count(NEWNEWS_COST, false).await;
-        let mut listed = self.shared.home.news(groups, since).await?;
+        let listed = self.shared.home.news(groups, since).await?;
+        self.list(listed).await
+    }
+
+    pub(super) async fn removals(&mut self) -> Result<(), End> {
+        self.count(NEWNEWS_COST, false).await;
+        match self.shared.home.removals() {
+            Some(ids) => self.list(futures::stream::iter([Ok(ids)]).boxed()).await?,
+            None => self.out.line("500 unknown command"),
+        }
+        Ok(())
+    }
+
+    async fn list(&mut self, mut listed: Ids) -> Result<(), End> {
         self.out.line("230 new articles follow");
         // A list that is cut short must not end in a dot, or the client would move its cursor.
         while let Some(ids) = listed.try_next().await.map_err(|_| End::Abruptly)? {

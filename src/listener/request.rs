@@ -1,6 +1,6 @@
 //! Command lines as clients send them. No I/O.
 
-use crate::nntp::parse_time;
+use crate::nntp::{REMOVALS, parse_time};
 use crate::protocol::{BlobId, GroupId, MessageId, PublicKey, Timestamp, Wildmat};
 
 /// The longest command line without its CRLF (RFC 3977 §3.1).
@@ -45,6 +45,7 @@ pub enum Request {
     User(String),
     Pass(String),
     Reconcile,
+    Removals,
     Manifests,
     NewNews(Wildmat, Timestamp),
     /// None for a name that no group can have.
@@ -90,6 +91,7 @@ impl Request {
                 .split_first()
                 .and_then(|(name, at)| Some(Self::Read(Part::Header((*name).to_owned()), selector(at)?))),
             ("XUN-RECONCILE", _) => Some(Self::Reconcile),
+            (REMOVALS, _) => Some(Self::Removals),
             ("XUN-MANIFESTS", _) => Some(Self::Manifests),
             ("CAPABILITIES", _) => Some(Self::Capabilities),
             ("DATE", _) => Some(Self::Date),

@@ -179,6 +179,7 @@ impl Session {
             Request::Read(part, Selector::Current) => self.read_by_number(&part, 1..=1).await?,
             Request::Group(group) => self.select(group).await?,
             Request::NewNews(groups, since) => self.new_news(&groups, since).await?,
+            Request::Removals => self.removals().await?,
             Request::Reconcile => self.reconcile().await?,
             Request::Manifests => self.manifests().await?,
             Request::Blob(id) => self.blob(&id).await?,

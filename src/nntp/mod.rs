@@ -19,4 +19,4 @@ pub use error::{NntpError, harmless};
 pub use handshake::{Capabilities, Credentials, Endpoint, Greeting, Trusted};
 pub use link::{Answers, Link, Lost};
 pub use listing::{Listing, format_time, parse_time};
-pub use queries::Transfer;
+pub use queries::{REMOVALS, Transfer};

@@ -9,6 +9,9 @@ use super::{Answers, Command, Link, Listing, Lost, NntpError, Reply, format_time
 use crate::protocol::{Article, BlobId, GroupId, MessageId, Timestamp, Wildmat, strip_reader_headers};
 use crate::reconcile::wire;
 
+/// Our own command and its capability. After a first reconciliation with an embedded store, its `NEWNEWS` would
+/// list every manifest again only for the sake of the removals among them.
+pub const REMOVALS: &str = "XINSTEP-REMOVALS";
 /// The most groups in one `XUN-MANIFESTS` (UN-RFC 0041 §2).
 const LOOKUP_GROUPS: usize = 256;
 /// Of a group's manifests, this many of the latest are read where the server cannot name the current one.
@@ -45,6 +48,15 @@ impl Link {
         spill_to: &Path,
     ) -> Result<Listing, NntpError> {
         let command = Command::new("NEWNEWS", format_args!("{groups} {} GMT", format_time(since, " ")));
+        self.list(command, spill_to).await
+    }
+
+    /// Every removal that an embedded store holds.
+    pub async fn removals(&self, spill_to: &Path) -> Result<Listing, NntpError> {
+        self.list(Command::new(REMOVALS, ""), spill_to).await
+    }
+
+    async fn list(&self, command: Command, spill_to: &Path) -> Result<Listing, NntpError> {
         let mut reply = self.one(command.with_listing(spill_to.to_owned())).await?;
         reply.listing.take().map(|listing| *listing).ok_or_else(|| reply.unexpected())
     }

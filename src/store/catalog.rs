@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{Location, Store, StoreError, decode, encode, walk};
 use crate::protocol::Timestamp;
 
-/// Records in one value: about 3 KiB, which sled handles well.
-const RECORDS_PER_VALUE: usize = 48;
+/// Records in one value: about 1 KiB. sled keeps some thousand pages in memory, however large they are.
+const RECORDS_PER_VALUE: usize = 16;
 /// Begins the keys of the counts, which so sort after all records.
 const COUNT: u8 = 0xff;
 

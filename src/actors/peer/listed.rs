@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::download::{Order, Pull, Wanted};
 use crate::actors::{Failure, Shared};
+use crate::nntp::Listing;
 use crate::protocol::{MessageId, Timestamp};
 use crate::runtime::spawned;
 
@@ -14,6 +15,10 @@ impl Pull {
     /// Fetches what the peer has received since `from`, on its clock, and home lacks.
     pub(in crate::actors) async fn list_and_fetch(self: &Arc<Self>, from: Timestamp) -> Result<(), Failure> {
         let listing = self.link.news(&self.groups_to_list(), from, self.shared.store.directory()).await?;
+        self.fetch_listed(listing).await
+    }
+
+    pub(super) async fn fetch_listed(self: &Arc<Self>, listing: Listing) -> Result<(), Failure> {
         let lacking = listing.chunks().err_into().map_ok(|listed| spawned(lacking(self.clone(), listed)));
         self.fetch(lacking.try_buffered(2).boxed(), Order::AsListed).await
     }

@@ -10,7 +10,7 @@ use super::{Activity, PassNow, Peer, Work, reconciliation};
 use crate::actors::repair::repair_if_due;
 use crate::actors::{Failure, Shared, Trigger};
 use crate::home::Terms;
-use crate::nntp::{Greeting, Link, NntpError};
+use crate::nntp::{Greeting, Link, NntpError, REMOVALS};
 use crate::protocol::{DAY, MINUTE, Timestamp};
 use crate::store::{Direction, Entry, Lane, Ledger, StoreError};
 
@@ -103,7 +103,8 @@ impl Pass {
             Err(failure) => return Err(failure),
         }
         peer.set_activity(Activity::Pulling);
-        self.pull_news(&pull, greeting.date, started).await?;
+        let has_all_state = matches!(reconciled, Ok(Some(_))) && !pull.is_held_back();
+        self.pull_news(&pull, &greeting, started, has_all_state).await?;
         self.retry(&pull, started).await?;
         peer.set_activity(Activity::Repairing);
         repair_if_due(&pull, &greeting, trigger, self.repairs).await?;
@@ -158,13 +159,21 @@ impl Pass {
     async fn pull_news(
         &self,
         pull: &Arc<Pull>,
-        their_time: Timestamp,
+        greeting: &Greeting,
         our_time: Timestamp,
+        has_all_state: bool,
     ) -> Result<(), Failure> {
         let Self { shared, peer, .. } = self;
         let retention = Timestamp::from(pull.terms.info.policy.retention_days) * DAY;
-        let from = peer.record.lock().schedule.pull_from(their_time, our_time, retention);
-        pull.list_and_fetch(from).await?;
+        let (schedule, their_time) = (peer.record.lock().schedule.clone(), greeting.date);
+        let from = schedule.pull_from(their_time, our_time, retention);
+        let lacks_only_removals =
+            has_all_state && peer.config.pull.is_everything() && shared.config.scope.is_all();
+        if lacks_only_removals && schedule.lacks_cursor() && greeting.capabilities.has(REMOVALS) {
+            pull.fetch_listed(pull.link.removals(shared.store.directory()).await?).await?;
+        } else {
+            pull.list_and_fetch(from).await?;
+        }
         // Only now is everything listed either at home or in the ledger.
         shared.home.flush().await?;
         peer.record.lock().schedule.pulled(from, their_time, our_time, shared.clock.now(), &mut rand::rng());

@@ -185,6 +185,10 @@ impl Home for Embedded {
         self.shelf.removal(group.into())
     }
 
+    fn removals(&self) -> Option<Vec<MessageId>> {
+        Some(self.shelf.tables.read().removals.values().copied().map(MessageId::from_packed).collect())
+    }
+
     fn examine(&self, article: &Article) -> Result<(), Refusal> {
         mirror::examine(article, &self.terms.info.policy, &self.key_bound)
     }

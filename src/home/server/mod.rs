@@ -226,6 +226,10 @@ impl Home for Server {
         None
     }
 
+    fn removals(&self) -> Option<Vec<MessageId>> {
+        None
+    }
+
     fn examine(&self, _: &Article) -> Result<(), Refusal> {
         Ok(())
     }
