@@ -73,28 +73,37 @@ pub(in crate::actors) async fn repair_if_due(
         return Ok(());
     }
     let now = shared.clock.now();
-    // The first pull has just listed everything.
-    let since_last = (now - *peer.record.lock().repaired_at.get_or_insert(now)).abs();
+    let (since_finished, since_tried) = {
+        let record = &mut *peer.record.lock();
+        // The first pull has just listed everything.
+        let finished = *record.repaired_at.get_or_insert(now);
+        ((now - finished).abs(), (now - record.repair.map_or(finished, |repair| repair.at)).abs())
+    };
+    // A reconciliation for any other reason takes the daily one's place.
     let is_daily = trigger == Some(Trigger::Daily)
-        || since_last >= if greeting.capabilities.reconciles() { 2 * DAY } else { DAY };
-    let lists = is_ordered
-        || peer.config.repair_days.is_some_and(|days| since_last >= Timestamp::from(days.get()) * DAY);
+        || (since_tried >= DAY && (trigger.is_some() || !greeting.capabilities.reconciles()));
+    let is_listing_due =
+        peer.config.repair_days.is_some_and(|days| since_finished >= Timestamp::from(days.get()) * DAY);
     let retention =
         Timestamp::from(terms.info.policy.retention_days.min(greeting.info.policy.retention_days)) * DAY;
     let fetched = peer.metrics.fetched.get();
 
-    let searched = if is_ordered || is_daily {
+    let searched = if is_ordered || is_daily || is_listing_due {
         through_endpoint(pull, greeting, now - retention, is_ordered).await?
     } else {
         None
     };
+    // Neither an endpoint that never finishes nor one that is not asked about every group may put the listing off.
+    let is_whole = searched.is_some_and(|(finished, _)| finished) && !is_partial(shared, greeting);
     let (way, finished, rounds) = match searched {
-        Some((finished, rounds)) => (Way::Negentropy, finished, rounds),
-        None if lists => {
+        Some((finished, rounds)) if is_whole || !is_listing_due => (Way::Negentropy, finished, rounds),
+        _ if is_ordered || is_listing_due => {
             pull.list_and_fetch(greeting.date - retention).await.map(|()| (Way::Listing, true, 0))?
         }
-        None => return Ok(()),
+        _ => return Ok(()),
     };
+    // Their posts may have been declined before they were kept, and neither way asks again for what was declined.
+    pull.fetch_posts_in(&shared.partial.groups()).await?;
     shared.home.flush().await?;
     let repair = Repair {
         at: shared.clock.now(),
@@ -123,8 +132,7 @@ pub(in crate::actors) async fn repair_if_due(
     }
     let record = &mut *peer.record.lock();
     record.repair = Some(repair);
-    // An endpoint that never finishes must not put the listing off for ever.
-    record.repaired_at = finished.then_some(repair.at).or(record.repaired_at);
+    record.repaired_at = (is_whole || way == Way::Listing).then_some(repair.at).or(record.repaired_at);
     Ok(())
 }
 
@@ -162,7 +170,7 @@ async fn through_endpoint(
             peer.metrics.errors[error.kind()].inc();
             tracing::warn!(
                 peer = peer.config.name,
-                "its repair endpoint fails, so the listing stands in: {error}"
+                "its repair endpoint fails, which leaves the listing: {error}"
             );
             Ok(None)
         }
@@ -170,10 +178,15 @@ async fn through_endpoint(
     }
 }
 
+/// Whether either side carries only some key-bound groups, which no wildmat can tell from the others.
+fn is_partial(shared: &Shared, theirs: &Greeting) -> bool {
+    !(shared.config.scope.is_all() && theirs.scope.is_all())
+}
+
 /// The groups that we pull, less those that either side does not carry in full.
 fn common_groups(pull: &Pull, theirs: &Greeting) -> Wildmat {
     let config = &pull.shared.config;
-    let is_partial = !(config.scope.is_all() && theirs.scope.is_all());
+    let is_partial = is_partial(&pull.shared, theirs);
     let mut left_out: Vec<_> =
         config.key_bound_names.names().filter(|_| is_partial).map(|name| format!("{name}@*")).collect();
     for policy in [&pull.terms.info.policy, &theirs.info.policy] {
