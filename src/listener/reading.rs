@@ -78,13 +78,13 @@ impl Session {
     }
 
     pub(super) async fn new_news(&mut self, groups: &Wildmat, since: Timestamp) -> Result<(), End> {
-        self.count(NEWNEWS_COST, false).await;
+        self.charge(NEWNEWS_COST).await;
         let listed = self.shared.home.news(groups, since).await?;
         self.list(listed).await
     }
 
     pub(super) async fn removals(&mut self) -> Result<(), End> {
-        self.count(NEWNEWS_COST, false).await;
+        self.charge(NEWNEWS_COST).await;
         match self.shared.home.removals() {
             Some(ids) => self.list(futures::stream::iter([Ok(ids)]).boxed()).await?,
             None => self.out.line("500 unknown command"),
@@ -111,7 +111,8 @@ impl Session {
         match &answer {
             BlobAnswer::Found(blob) | BlobAnswer::Fetched(blob) => {
                 // Home asks as a stranger, and busy strangers must not keep its blobs from it.
-                self.count(blob.len() >> 10, matches!(answer, BlobAnswer::Fetched(_))).await;
+                self.charge(if matches!(answer, BlobAnswer::Fetched(_)) { 0 } else { blob.len() >> 10 })
+                    .await;
                 self.out.line(format_args!("226 {} {id}", blob.len()));
                 self.out.flush().await?;
                 self.out.writer.write(blob).await?;

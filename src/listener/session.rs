@@ -141,12 +141,13 @@ impl Session {
             Incoming::Own(request) => request,
             Incoming::ForHome(command) => {
                 self.check_login()?;
-                self.count(1, false).await;
+                self.count(1).await;
                 return self.relay(command).await;
             }
         };
         self.check_standing(&request)?;
-        self.count(1, request.is_login()).await;
+        self.shared.metrics.listener_commands.inc();
+        self.charge(usize::from(!request.is_login())).await;
         match request {
             Request::Read(part, Selector::Id(id)) => {
                 let mut reads = vec![(part, id)];
@@ -156,7 +157,7 @@ impl Session {
                 {
                     reads.push((part, id));
                 }
-                self.count(reads.len() - 1, false).await;
+                self.count(reads.len() - 1).await;
                 self.read_by_id(reads).await?;
             }
             Request::Check(_) | Request::TakeThis(_) => {
@@ -169,7 +170,7 @@ impl Session {
                 {
                     offers.push(Offer::read(self, next).await?);
                 }
-                self.count(offers.len() - 1, false).await;
+                self.count(offers.len() - 1).await;
                 self.stream(offers).await;
             }
             Request::IHave(id) => self.ihave(id).await?,
@@ -260,10 +261,15 @@ impl Session {
         memchr::memchr(b'\n', self.reader.unread()).is_some()
     }
 
-    /// Counts commands, or work worth as many, and holds a stranger to the rate limit.
-    pub async fn count(&mut self, commands: usize, is_exempt: bool) {
+    /// Counts commands, and charges for them.
+    pub async fn count(&mut self, commands: usize) {
         self.shared.metrics.listener_commands.inc_by(commands as u64);
-        if self.caller.is_stranger() && !is_exempt && self.place.admission.pace(commands).await {
+        self.charge(commands).await;
+    }
+
+    /// Holds a stranger to the rate limit, for work that is worth this many commands.
+    pub async fn charge(&mut self, commands: usize) {
+        if self.caller.is_stranger() && self.place.admission.pace(commands).await {
             self.turned_away("rate");
         }
         // Pipelined commands that are answered from memory would otherwise keep the thread.

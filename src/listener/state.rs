@@ -49,7 +49,7 @@ impl Session {
         // A piece takes about a tenth of a millisecond, and the others get their turn after each.
         while !answer.write(&index, &mut self.out.buffer, PIECE) {
             self.out.flush_if_full().await?;
-            self.count(PIECE_COST, false).await;
+            self.charge(PIECE_COST).await;
             tokio::task::yield_now().await;
         }
         self.out.line(".");
@@ -69,7 +69,7 @@ impl Session {
             self.out.line("400 too many lookups; wait a minute");
             return Ok(());
         }
-        self.count(asked.len() / 8, false).await;
+        self.charge(asked.len() / 8).await;
         self.look_up(asked.iter().filter_map(|asked| asked.group.clone())).await;
         let (mut answer, mut sent) = (Vec::with_capacity(asked.len()), 0);
         for batch in asked.chunks(READ_AT_ONCE) {

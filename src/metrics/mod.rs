@@ -133,10 +133,7 @@ impl Default for Metrics {
                 &["found", "missed", "failed", "joined", "limited"],
             ),
             listener_connections: new.gauge("listener_connections", "Open connections to the listener."),
-            listener_commands: new.counter(
-                "listener_commands_total",
-                "Commands to the listener; a long answer counts as several.",
-            ),
+            listener_commands: new.counter("listener_commands_total", "Commands to the listener."),
             listener_turned_away: new.counters_for(
                 "listener_turned_away_total",
                 "Clients that ran into a limit of the listener.",

@@ -78,7 +78,7 @@ impl Session {
                 home.writer.write(b"DONE\r\n").await.map_err(End::home_has_gone)?;
                 is_done = true;
             } else {
-                self.count(1, false).await;
+                self.count(1).await;
             }
         }
     }

@@ -54,7 +54,7 @@ impl Session {
             match &shape {
                 Shape::Manifests => asked_for.extend(self.pass_on_lookup(&mut octets).await?),
                 Shape::Group(group) | Shape::ListGroup(group) => asked_for.extend(group.clone()),
-                Shape::NewNews(..) => self.count(super::reading::NEWNEWS_COST, false).await,
+                Shape::NewNews(..) => self.charge(super::reading::NEWNEWS_COST).await,
                 _ => {}
             }
             if matches!(shape, Shape::ListGroup(_)) {
@@ -68,7 +68,7 @@ impl Session {
                 None
             };
         }
-        self.count(shapes.len() - 1, false).await;
+        self.count(shapes.len() - 1).await;
         self.look_up(asked_for).await;
         home.writer.write(&octets).await.map_err(End::home_has_gone)?;
         for shape in shapes {
@@ -99,7 +99,7 @@ impl Session {
         let block = self.block(super::state::LOOKUP_BLOCK).await?.unwrap_or_default();
         crate::nntp::framing::write_block(octets, &block);
         let asked = super::state::parse_lookup(&block).unwrap_or_default();
-        self.count(asked.len() / 8, false).await;
+        self.charge(asked.len() / 8).await;
         Ok(asked.into_iter().filter_map(|asked| asked.group).collect())
     }
 }
