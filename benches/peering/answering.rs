@@ -6,12 +6,10 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use instep::reconcile::{Fingerprint, Range, wire};
-use instep::runtime::Clock;
-use instep::sample::Recipe;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::fixtures::{MAX_AGE_DAYS, PASSWORD, articles, mirror};
+use crate::fixtures::{PASSWORD, manifests_of, mirror};
 use crate::support::{Client, Node, Peer, Request};
 
 const IDENTITIES: u64 = 10_000;
@@ -20,16 +18,7 @@ const DURATION: Duration = Duration::from_secs(4);
 const PER_PEER: usize = 10;
 
 pub fn run() {
-    let kinds = ["inbox", "profile", "feed"].map(Into::into).into();
-    let recipe = Recipe {
-        seed: 1,
-        kinds,
-        serial: 1,
-        max_age_days: MAX_AGE_DAYS,
-        postage: 12,
-        now: Clock::system().now(),
-    };
-    let manifests = articles(recipe.manifests(0..IDENTITIES));
+    let manifests = manifests_of(IDENTITIES);
     let (mut node, mut engine) = (Node::new("server"), mirror());
     for number in 0..200 / PER_PEER {
         let peer = Peer::new(&format!("client{number}"), node.address()).set("password", PASSWORD).passive();

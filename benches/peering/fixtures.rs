@@ -6,6 +6,8 @@ use std::process::Command;
 
 use data_encoding::BASE32_NOPAD;
 use instep::reconcile::Item;
+use instep::runtime::Clock;
+use instep::sample::Recipe;
 use sha2::{Digest, Sha256};
 
 use crate::support::{Article, Client, Daemon, Engine, Node, Peer, program};
@@ -95,6 +97,20 @@ impl Seed {
     pub fn client(&self) -> Client {
         Client::connect(self.engine.address())
     }
+}
+
+/// Three manifests of realistic ages for each identity.
+pub fn manifests_of(identities: u64) -> Vec<Article> {
+    let kinds = ["inbox", "profile", "feed"].map(Into::into).into();
+    let recipe = Recipe {
+        seed: 1,
+        kinds,
+        serial: 1,
+        max_age_days: MAX_AGE_DAYS,
+        postage: 12,
+        now: Clock::system().now(),
+    };
+    articles(recipe.manifests(0..identities))
 }
 
 /// Articles as the test harness wants them.

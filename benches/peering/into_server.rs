@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use instep::runtime::Clock;
-use instep::sample::Recipe;
-
-use crate::fixtures::{MAX_AGE_DAYS, articles};
+use crate::fixtures::manifests_of;
 use crate::support::{Article, Author, Engine, Link, Node, eventually};
 use crate::{SLOW_LINK, timed};
 
@@ -14,16 +11,7 @@ const RIPENED_IDENTITIES: u32 = 2000;
 const PULLER_SECONDS: u64 = 20;
 
 pub fn run() {
-    let kinds = ["inbox", "profile", "feed"].map(Into::into).into();
-    let recipe = Recipe {
-        seed: 1,
-        kinds,
-        serial: 1,
-        max_age_days: MAX_AGE_DAYS,
-        postage: 12,
-        now: Clock::system().now(),
-    };
-    let (bob, rate) = compare("manifests", &articles(recipe.manifests(0..IDENTITIES)), |_| {});
+    let (bob, rate) = compare("manifests", &manifests_of(IDENTITIES), |_| {});
     let puller = own_puller(&bob);
     println!("its own puller: {puller:.1} a second; instep is {:.0} times that", rate / puller);
 

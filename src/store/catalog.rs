@@ -116,3 +116,22 @@ impl Catalog {
         walk(&self.tree, Location::start_of(segment).to_bytes(), move |key| key < &end[..])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_that_sled_has_lost_counts_as_damage() {
+        let directory = tempfile::tempdir().unwrap();
+        let catalog = Catalog::open(&Store::open(directory.path()).unwrap()).unwrap();
+        let location = Location::start_of(3);
+        catalog
+            .append(&[Record { id: [1; 20], group: "a@b".into(), location, received: 0, expires: None }])
+            .unwrap();
+        assert_eq!(catalog.segments().unwrap(), [3]);
+        catalog.replay(3, |record| assert_eq!(record.group, "a@b")).unwrap();
+        catalog.tree.remove(location.to_bytes()).unwrap();
+        assert!(matches!(catalog.replay(3, |_| {}), Err(StoreError::Damaged(_))));
+    }
+}

@@ -309,3 +309,19 @@ impl Ledger {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_that_sled_has_lost_counts_as_damage() {
+        let directory = tempfile::tempdir().unwrap();
+        let ledger = Ledger::open(&Store::open(directory.path()).unwrap(), "bob", Direction::Out).unwrap();
+        let ids = [1, 2].map(|number| MessageId::from_packed([number; 20]));
+        ledger.update(ids.clone().map(|id| (id, ())), |_, id, ()| Some(Entry::queued(id, 5, 5))).unwrap();
+        ledger.verify().unwrap();
+        ledger.tree.remove(entry_key(&ids[0])).unwrap();
+        assert!(matches!(ledger.verify(), Err(StoreError::Damaged(_))));
+    }
+}
