@@ -1,16 +1,15 @@
 //! Answering `XUN-RECONCILE` and `XUN-MANIFESTS` over a socket, beside the real server with the same manifests.
 
 use std::cell::Cell;
+use std::io::{Read, Write};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use instep::reconcile::{Fingerprint, Range, wire};
-use instep::runtime::Clock;
-use instep::sample::Recipe;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::fixtures::{MAX_AGE_DAYS, PASSWORD, articles, mirror};
+use crate::fixtures::{PASSWORD, manifests_of, mirror};
 use crate::support::{Client, Node, Peer, Request};
 
 const IDENTITIES: u64 = 10_000;
@@ -19,16 +18,7 @@ const DURATION: Duration = Duration::from_secs(4);
 const PER_PEER: usize = 10;
 
 pub fn run() {
-    let kinds = ["inbox", "profile", "feed"].map(Into::into).into();
-    let recipe = Recipe {
-        seed: 1,
-        kinds,
-        serial: 1,
-        max_age_days: MAX_AGE_DAYS,
-        postage: 12,
-        now: Clock::system().now(),
-    };
-    let manifests = articles(recipe.manifests(0..IDENTITIES));
+    let manifests = manifests_of(IDENTITIES);
     let (mut node, mut engine) = (Node::new("server"), mirror());
     for number in 0..200 / PER_PEER {
         let peer = Peer::new(&format!("client{number}"), node.address()).set("password", PASSWORD).passive();
@@ -67,6 +57,7 @@ pub fn run() {
         ("XUN-MANIFESTS, 1 group", lookup(1)),
         ("XUN-MANIFESTS, 256 groups", lookup(256)),
     ];
+    println!("for scale, an empty answer on loopback, 1 at once: {:.0} a second", echo_rate());
     for (what, request) in requests {
         for clients in [1, 200] {
             let [theirs, ours] =
@@ -77,6 +68,17 @@ pub fn run() {
             );
         }
     }
+}
+
+/// What one client that waits for each answer can get from a server that does nothing.
+fn echo_rate() -> f64 {
+    const EXCHANGES: u32 = 50_000;
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let (server, _) = listener.accept().unwrap();
+    std::thread::spawn(move || std::io::copy(&mut &server, &mut &server));
+    let exchange = |_| client.write_all(b"x").and_then(|()| client.read_exact(&mut [0])).unwrap();
+    f64::from(EXCHANGES) / crate::timed(|| (0..EXCHANGES).for_each(exchange)).1
 }
 
 /// Answers a second, with each client waiting for one before it asks again.

@@ -3,13 +3,13 @@
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 
 use super::output::Output;
 use super::request::Part;
 use super::session::{End, Session};
 use crate::actors::BlobAnswer;
-use crate::home::GroupState;
+use crate::home::{GroupState, Ids};
 use crate::protocol::{Article, BlobId, GroupId, MessageId, Timestamp, Wildmat};
 
 /// What one `NEWNEWS` counts for against the rate limit: home may have to go through all that it holds.
@@ -78,8 +78,21 @@ impl Session {
     }
 
     pub(super) async fn new_news(&mut self, groups: &Wildmat, since: Timestamp) -> Result<(), End> {
-        self.count(NEWNEWS_COST, false).await;
-        let mut listed = self.shared.home.news(groups, since).await?;
+        self.charge(NEWNEWS_COST).await;
+        let listed = self.shared.home.news(groups, since).await?;
+        self.list(listed).await
+    }
+
+    pub(super) async fn removals(&mut self) -> Result<(), End> {
+        self.charge(NEWNEWS_COST).await;
+        match self.shared.home.removals() {
+            Some(ids) => self.list(futures::stream::iter([Ok(ids)]).boxed()).await?,
+            None => self.out.line("500 unknown command"),
+        }
+        Ok(())
+    }
+
+    async fn list(&mut self, mut listed: Ids) -> Result<(), End> {
         self.out.line("230 new articles follow");
         // A list that is cut short must not end in a dot, or the client would move its cursor.
         while let Some(ids) = listed.try_next().await.map_err(|_| End::Abruptly)? {
@@ -98,7 +111,8 @@ impl Session {
         match &answer {
             BlobAnswer::Found(blob) | BlobAnswer::Fetched(blob) => {
                 // Home asks as a stranger, and busy strangers must not keep its blobs from it.
-                self.count(blob.len() >> 10, matches!(answer, BlobAnswer::Fetched(_))).await;
+                self.charge(if matches!(answer, BlobAnswer::Fetched(_)) { 0 } else { blob.len() >> 10 })
+                    .await;
                 self.out.line(format_args!("226 {} {id}", blob.len()));
                 self.out.flush().await?;
                 self.out.writer.write(blob).await?;

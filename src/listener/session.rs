@@ -40,6 +40,8 @@ pub(super) struct Session {
     pub group: Option<GroupId>,
     /// This client's own connection to a home server, once it has needed one.
     pub home: Option<Box<Connection>>,
+    /// Whether a new connection in its place would lack a selected group or a staged blob.
+    pub has_state_at_home: bool,
     /// Whether home is a server, which answers reading commands itself.
     pub is_in_front: bool,
     pub rounds: usize,
@@ -91,6 +93,7 @@ impl Session {
         Self {
             is_in_front: shared.home.for_readers().is_some(),
             home: None,
+            has_state_at_home: false,
             promised: shared.nothing_promised(),
             shared,
             reader,
@@ -141,12 +144,14 @@ impl Session {
                 return Err(End::Saying("400 connect again"));
             }
             Incoming::ForHome(command) => {
-                self.count(1, false).await;
+                self.check_login()?;
+                self.count(1).await;
                 return self.relay(command).await;
             }
         };
         self.check_standing(&request)?;
-        self.count(1, request.is_login()).await;
+        self.shared.metrics.listener_commands.inc();
+        self.charge(usize::from(!request.is_login())).await;
         match request {
             _ if request.reads_home() && self.must_log_in().await? => self.out.line("480 log in first"),
             Request::Read(part, Selector::Id(id)) => {
@@ -157,7 +162,7 @@ impl Session {
                 {
                     reads.push((part, id));
                 }
-                self.count(reads.len() - 1, false).await;
+                self.count(reads.len() - 1).await;
                 self.read_by_id(reads).await?;
             }
             Request::Check(_) | Request::TakeThis(_) => {
@@ -170,7 +175,7 @@ impl Session {
                 {
                     offers.push(Offer::read(self, next).await?);
                 }
-                self.count(offers.len() - 1, false).await;
+                self.count(offers.len() - 1).await;
                 self.stream(offers).await?;
             }
             Request::IHave(id) => self.ihave(id).await?,
@@ -180,6 +185,7 @@ impl Session {
             Request::Read(part, Selector::Current) => self.read_by_number(&part, 1..=1).await?,
             Request::Group(group) => self.select(group).await?,
             Request::NewNews(groups, since) => self.new_news(&groups, since).await?,
+            Request::Removals => self.removals().await?,
             Request::Reconcile => self.reconcile().await?,
             Request::Manifests => self.manifests().await?,
             Request::Blob(id) => self.blob(&id).await?,
@@ -260,10 +266,15 @@ impl Session {
         memchr::memchr(b'\n', self.reader.unread()).is_some()
     }
 
-    /// Counts commands, or work worth as many, and holds a stranger to the rate limit.
-    pub async fn count(&mut self, commands: usize, is_exempt: bool) {
+    /// Counts commands, and charges for them.
+    pub async fn count(&mut self, commands: usize) {
         self.shared.metrics.listener_commands.inc_by(commands as u64);
-        if self.caller.is_stranger() && !is_exempt && self.place.admission.pace(commands).await {
+        self.charge(commands).await;
+    }
+
+    /// Holds a stranger to the rate limit, for work that is worth this many commands.
+    pub async fn charge(&mut self, commands: usize) {
+        if self.caller.is_stranger() && self.place.admission.pace(commands).await {
             self.turned_away("rate");
         }
         // Pipelined commands that are answered from memory would otherwise keep the thread.

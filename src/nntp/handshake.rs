@@ -170,7 +170,7 @@ impl Endpoint {
     async fn greet(&self) -> Result<(Connection, Option<Acks>), NntpError> {
         let dial = async {
             let socket = self.address.dial(self.proxy.as_ref()).await?;
-            Ok((Acks::of(&socket), self.address.secure(socket).await?))
+            Ok::<_, NntpError>((Acks::of(&socket), self.address.secure(socket).await?))
         };
         let (acks, socket) =
             tokio::time::timeout(self.patience, dial).await.map_err(|_| NntpError::Timeout)??;

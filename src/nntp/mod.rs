@@ -23,4 +23,4 @@ pub use handshake::{Capabilities, Credentials, Endpoint, Greeting, Trusted};
 pub use link::{Answers, Link, Lost};
 pub use listing::{Listing, format_time, parse_time};
 pub use modes::Mode;
-pub use queries::Transfer;
+pub use queries::{REMOVALS, Transfer};

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Location, Store, StoreError, decode, encode};
+use super::{Location, Store, StoreError, decode, encode, walk};
 use crate::protocol::Timestamp;
 
-/// Records in one value: about 3 KiB, which sled handles well.
-const RECORDS_PER_VALUE: usize = 48;
+/// Records in one value: about 1 KiB. sled keeps some thousand pages in memory, however large they are.
+const RECORDS_PER_VALUE: usize = 16;
 /// Begins the keys of the counts, which so sort after all records.
 const COUNT: u8 = 0xff;
 
@@ -61,8 +61,8 @@ impl Catalog {
     /// Goes through the records of one segment, in the order written.
     pub fn scan(&self, segment: u32, mut visit: impl FnMut(Record<&str>)) -> Result<(), StoreError> {
         self.store.watch(|| {
-            for pack in self.packs(segment).values() {
-                postcard::from_bytes::<Vec<Record<&str>>>(&pack?)?.into_iter().for_each(&mut visit);
+            for pack in self.packs(segment) {
+                postcard::from_bytes::<Vec<Record<&str>>>(&pack?.1)?.into_iter().for_each(&mut visit);
             }
             Ok(())
         })
@@ -84,8 +84,9 @@ impl Catalog {
         })
     }
 
-    fn count(&self, segment: u32) -> Result<usize, StoreError> {
-        self.tree.get(count_key(segment))?.map_or(Ok(0), |count| decode(&count))
+    /// How many records a segment has been given.
+    pub fn count(&self, segment: u32) -> Result<usize, StoreError> {
+        self.store.watch(|| self.tree.get(count_key(segment))?.map_or(Ok(0), |count| decode(&count)))
     }
 
     /// The segments that have records, ascending.
@@ -106,11 +107,31 @@ impl Catalog {
         self.store.watch(|| {
             // First, so that what a crash leaves of the records does not look like damage.
             self.tree.remove(count_key(segment))?;
-            Ok(self.packs(segment).keys().try_for_each(|key| self.tree.remove(key?).map(drop))?)
+            Ok(self.packs(segment).try_for_each(|pack| self.tree.remove(pack?.0).map(drop))?)
         })
     }
 
-    fn packs(&self, segment: u32) -> sled::Iter {
-        self.tree.range(Location::start_of(segment).to_bytes()..Location::start_of(segment + 1).to_bytes())
+    fn packs(&self, segment: u32) -> impl Iterator<Item = sled::Result<(sled::IVec, sled::IVec)>> {
+        let end = Location::start_of(segment + 1).to_bytes();
+        walk(&self.tree, Location::start_of(segment).to_bytes(), move |key| key < &end[..])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_that_sled_has_lost_counts_as_damage() {
+        let directory = tempfile::tempdir().unwrap();
+        let catalog = Catalog::open(&Store::open(directory.path()).unwrap()).unwrap();
+        let location = Location::start_of(3);
+        catalog
+            .append(&[Record { id: [1; 20], group: "a@b".into(), location, received: 0, expires: None }])
+            .unwrap();
+        assert_eq!(catalog.segments().unwrap(), [3]);
+        catalog.replay(3, |record| assert_eq!(record.group, "a@b")).unwrap();
+        catalog.tree.remove(location.to_bytes()).unwrap();
+        assert!(matches!(catalog.replay(3, |_| {}), Err(StoreError::Damaged(_))));
     }
 }
