@@ -1,0 +1,4 @@
+- targets:
+    - engine-a:9120
+    - engine-b:9120
+    - engine-c:9120

@@ -1,0 +1,6 @@
+- targets:
+    - engine-a:9120
+    - engine-b:9120
+    - engine-c:9120
+    - engine-d:9120
+    - engine-e:9120
