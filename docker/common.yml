@@ -1,4 +1,4 @@
-# What the services of ring.yml and nodes.yml extend.
+# What the services of both networks extend.
 
 x-confined: &confined
   # Containers' names still resolve, but no question about another name is passed on.
@@ -39,7 +39,7 @@ services:
     command: [--config.file=/etc/prometheus/prometheus.yml, --storage.tsdb.path=/prometheus]
     ports: ["127.0.0.1:${PROMETHEUS_PORT-9090}:9090"]
     volumes:
-      - ./prometheus/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
       - ../dashboards:/etc/instep/dashboards:ro
 
   grafana:

@@ -1,51 +1,51 @@
 # Three real servers that all peer with each other, each with its engine. Each starts with 30 identities, and shares
 # 10 of them with the next. The newcomer d, a peer of a, is not started with the others.
 #
-#     docker compose -f docker/nodes.yml up --build
+#     docker compose -f docker/nodes/compose.yml up --build
 
 services:
   node-a:
-    extends: {file: common.yml, service: building-node}
+    extends: {file: ../common.yml, service: building-node}
     environment: {NAME: a, PEERS: b c, NEWCOMERS: d}
     networks: {peers: {aliases: [peer-a]}, inside: {}}
     volumes: ["node-a:/var/lib/unseenet", "keys:/keys"]
 
   engine-a:
-    extends: {file: common.yml, service: building-engine}
+    extends: {file: ../common.yml, service: building-engine}
     environment: {NAME: a, PEERS: b c, NEWCOMERS: d, HOME_NODE: node-a, SEED: --first 0 --identities 30}
     networks: [peers, inside]
     volumes: ["engine-a:/var/lib/instep", "node-a:/var/lib/unseenet:ro", "keys:/keys"]
 
   node-b:
-    extends: {file: common.yml, service: node}
+    extends: {file: ../common.yml, service: node}
     depends_on: [node-a]
     environment: {NAME: b, PEERS: a c}
     networks: {peers: {aliases: [peer-b]}, inside: {}}
     volumes: ["node-b:/var/lib/unseenet", "keys:/keys"]
 
   engine-b:
-    extends: {file: common.yml, service: engine}
+    extends: {file: ../common.yml, service: engine}
     depends_on: [engine-a]
     environment: {NAME: b, PEERS: a c, HOME_NODE: node-b, SEED: --first 20 --identities 30}
     networks: [peers, inside]
     volumes: ["engine-b:/var/lib/instep", "node-b:/var/lib/unseenet:ro", "keys:/keys"]
 
   node-c:
-    extends: {file: common.yml, service: node}
+    extends: {file: ../common.yml, service: node}
     depends_on: [node-a]
     environment: {NAME: c, PEERS: a b}
     networks: {peers: {aliases: [peer-c]}, inside: {}}
     volumes: ["node-c:/var/lib/unseenet", "keys:/keys"]
 
   engine-c:
-    extends: {file: common.yml, service: engine}
+    extends: {file: ../common.yml, service: engine}
     depends_on: [engine-a]
     environment: {NAME: c, PEERS: a b, HOME_NODE: node-c, SEED: --first 40 --identities 30}
     networks: [peers, inside]
     volumes: ["engine-c:/var/lib/instep", "node-c:/var/lib/unseenet:ro", "keys:/keys"]
 
   node-d:
-    extends: {file: common.yml, service: node}
+    extends: {file: ../common.yml, service: node}
     depends_on: [node-a]
     profiles: [newcomer]
     environment: {NAME: d, PEERS: a}
@@ -53,7 +53,7 @@ services:
     volumes: ["node-d:/var/lib/unseenet", "keys:/keys"]
 
   engine-d:
-    extends: {file: common.yml, service: engine}
+    extends: {file: ../common.yml, service: engine}
     depends_on: [engine-a]
     profiles: [newcomer]
     environment: {NAME: d, PEERS: a, HOME_NODE: node-d}
@@ -61,12 +61,12 @@ services:
     volumes: ["engine-d:/var/lib/instep", "node-d:/var/lib/unseenet:ro", "keys:/keys"]
 
   prometheus:
-    extends: {file: common.yml, service: prometheus}
+    extends: {file: ../common.yml, service: prometheus}
     networks: [inside, outside]
-    volumes: ["./prometheus/nodes.yml:/etc/prometheus/targets.yml:ro"]
+    volumes: ["./targets.yml:/etc/prometheus/targets.yml:ro"]
 
   grafana:
-    extends: {file: common.yml, service: grafana}
+    extends: {file: ../common.yml, service: grafana}
     networks: [outside]
 
 networks:
