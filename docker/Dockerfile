@@ -19,6 +19,7 @@ FROM $DEBIAN_IMAGE AS engine
 RUN useradd --uid 10001 --home-dir /var/lib/instep instep && install -d -m 700 -o instep -g instep /var/lib/instep
 COPY docker/instep.toml /etc/instep/
 COPY docker/healthcheck /usr/local/bin/
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/bin/instep /usr/local/bin/
 ENV INSTEP_CONFIG=/etc/instep/instep.toml
 USER 10001:10001
