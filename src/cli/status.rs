@@ -11,6 +11,9 @@ use crate::reconcile::completeness::Completeness;
 
 pub(super) async fn run(options: &Report) -> anyhow::Result<ExitCode> {
     let access = Access::for_home(options.file.load()?).await?;
+    if access.is_daemon() {
+        access.ask::<()>(Request::Refresh).await?;
+    }
     let status: Status = access.ask(Request::Status).await?;
     if options.json {
         let mut report = serde_json::to_value(&status)?;

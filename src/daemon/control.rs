@@ -23,11 +23,14 @@ use crate::store::StoreError;
 
 const DIRECTORY: &str = "control";
 const SOCKET: &str = "socket";
+const LONGEST_REFRESH: std::time::Duration = std::time::Duration::from_secs(3);
 const LONGEST_MESSAGE: u64 = 64 << 20;
 
 /// What a command can ask of an engine, in a daemon or in its own process.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
+    /// Checks the index against home, if home answers soon. Gives nothing.
+    Refresh,
     /// Gives a [`crate::actors::Status`].
     Status,
     /// A whole pass over all peers or one. Gives a [`crate::actors::SyncReport`].
@@ -53,7 +56,7 @@ pub enum Request {
 impl Request {
     /// Whether it changes nothing.
     pub fn only_looks(&self) -> bool {
-        matches!(self, Self::Status | Self::Why(_))
+        matches!(self, Self::Refresh | Self::Status | Self::Why(_))
     }
 
     /// Carries the request out.
@@ -64,6 +67,10 @@ impl Request {
         }
         let shared = engine.shared();
         match self {
+            Self::Refresh => {
+                let _ = tokio::time::timeout(LONGEST_REFRESH, shared.current_index()).await;
+                Ok(Value::Null)
+            }
             Self::Status => reply(shared.status().await),
             Self::Sync { only: Some(name), .. } if shared.peer(&name).is_none() => {
                 Err(format!("the daemon has no peer {name:?}; send it SIGHUP"))

@@ -15,6 +15,9 @@ const MOST_OWED: usize = 64;
 impl Link {
     /// `LIST ACTIVE`. A server that does not know the command has none.
     pub async fn groups(&self) -> Result<Vec<GroupId>, NntpError> {
+        if self.greeting().await?.info.policy.state_only {
+            return Ok(Vec::new());
+        }
         let reply = self.one(Command::new("LIST", "ACTIVE").with_block(215, ACTIVE_LIST)).await?;
         Ok(lines(&reply.body)
             .filter_map(|line| GroupId::parse(str::from_utf8(line).ok()?.split(' ').next()?))

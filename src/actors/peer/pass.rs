@@ -46,6 +46,7 @@ impl Pass {
         let schedule = peer.record.lock().schedule.clone();
         let backlog = peer.outbound.totals();
         let overflowed = backlog.gave_way
+            && !schedule.pass_due(now)
             && peer.is_reconciled()
             && backlog.backlog() <= shared.config.limits.backlog.get() / 2
             && schedule.last_reconciled.is_none_or(|last| now - last >= OVERFLOW_SPACING);
@@ -53,6 +54,7 @@ impl Pass {
             .home
             .known_terms()
             .is_some_and(|terms| !peer.has_terms(Direction::In, &inbound_terms(shared, peer, &terms)));
+        let overflowed = overflowed && !new_terms;
         let pulls = peer.is_pulled() && (schedule.pass_due(now) || overflowed || new_terms);
         let retries = peer.inbound.next_due().is_some_and(|due| due <= now);
         (pulls || retries).then(|| Self {
@@ -80,7 +82,8 @@ impl Pass {
         shared.on_disk(Shared::follow_clock).await?;
         let terms = shared.home.terms().await?;
         self.follow_terms(&terms).await?;
-        let link = Arc::new(Link::new(shared.endpoint(peer)));
+        let kept = peer.overflow_link.lock().take().filter(|_| self.trigger == Some(Trigger::Overflow));
+        let link = kept.unwrap_or_else(|| Arc::new(Link::new(shared.endpoint(peer))));
         let greeting = link.greeting().await?;
         let started = shared.clock.now();
         peer.meet(shared, &greeting).await?;
@@ -88,13 +91,15 @@ impl Pass {
         if !(self.pulls && peer.is_pulled()) {
             return self.retry(&pull, started).await;
         }
+        if self.trigger == Some(Trigger::Overflow) {
+            // Only our own side has changed, so there is nothing to pull.
+            return self.reconcile(&pull, &greeting, Trigger::Overflow).await.map(drop);
+        }
         let trigger = self.reason_to_reconcile(&greeting, started);
         let reconciled = OptionFuture::from(trigger.map(|trigger| self.reconcile(&pull, &greeting, trigger)))
             .await
             .transpose();
         match reconciled {
-            // Only our own side has changed.
-            Ok(_) if trigger == Some(Trigger::Overflow) => return Ok(()),
             Ok(_) => {}
             // A peer whose reconciling is out of order may still have posts.
             Err(Failure::Exchange(_) | Failure::Link(NntpError::Unexpected { .. })) => {
@@ -111,6 +116,7 @@ impl Pass {
         if let Some(their_items) = reconciled? {
             shared.gather_evidence(peer, &pull.link, their_items).await?;
         }
+        *peer.overflow_link.lock() = peer.outbound.totals().gave_way.then(|| pull.link.clone());
         Ok(())
     }
 

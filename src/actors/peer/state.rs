@@ -39,6 +39,8 @@ pub struct Peer {
     pub(in crate::actors) expected: AtomicU64,
     /// Kept between a partial node's lookups, which have no time for dialling.
     pub(in crate::actors) lookup_link: OnceLock<Arc<Link>>,
+    /// The last pass's connection, kept if a reconciliation for a full backlog is soon to follow.
+    pub(super) overflow_link: Mutex<Option<Arc<Link>>>,
     standing: Mutex<Standing>,
 }
 
@@ -120,6 +122,7 @@ impl Peer {
             offer_bells: Default::default(),
             expected: AtomicU64::new(0),
             lookup_link: OnceLock::new(),
+            overflow_link: Mutex::default(),
             standing: Mutex::default(),
             config,
         })

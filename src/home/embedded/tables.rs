@@ -63,24 +63,26 @@ impl Tables {
     pub fn replay(catalog: &Catalog, spool: &Spool) -> Result<(Self, Index), StoreError> {
         let numbers = catalog.segments()?;
         let records: usize = numbers.iter().map(|&number| catalog.count(number)).sum::<Result<_, _>>()?;
-        let mut parts: Vec<Vec<Replayed>> =
-            (0..=u8::MAX).map(|_| Vec::with_capacity(records / 240)).collect();
-        let mut segments = BTreeMap::new();
-        for number in numbers {
+        let parts: Vec<Mutex<Vec<Replayed>>> =
+            (0..=u8::MAX).map(|_| Vec::with_capacity(records / 240).into()).collect();
+        let read = |number| {
             let mut segment = SegmentUse::new(spool.segment(number)?);
             catalog.replay(number, |record| {
                 segment.note(&record);
                 let (key, is_removal) = (Key::of(record.group), record.expires.is_none());
-                parts[usize::from(key.to_bytes()[0])].push(Replayed {
+                parts[usize::from(key.to_bytes()[0])].lock().push(Replayed {
                     key,
                     id: record.id,
                     location: record.location,
                     is_removal,
                 });
             })?;
-            segments.insert(number, segment);
-        }
+            Ok((number, segment))
+        };
+        let mut segments: BTreeMap<_, _> =
+            numbers.into_par_iter().map(read).collect::<Result<_, StoreError>>()?;
 
+        let mut parts: Vec<_> = parts.into_iter().map(Mutex::into_inner).collect();
         parts.par_iter_mut().for_each(|part| {
             part.sort_unstable_by(|a, b| a.key.cmp(&b.key).then_with(|| b.location.cmp(&a.location)));
             part.dedup_by_key(|record| record.key);

@@ -1,4 +1,4 @@
-//! Our own machine fails. `docs/durability.md` states what is promised.
+//! Our own machine fails. `docs/reliability.md` states what is promised.
 
 mod damage;
 mod flipped_bit;
