@@ -72,7 +72,7 @@ impl Inn {
         inn.write("storage.conf", "method tradspool {\n newsgroups: *\n class: 0\n}\n");
         inn.write("newsfeeds", "ME:::\n");
         inn.write("history", "");
-        inn.feeders("").readers("");
+        inn.feeders("").readers("access: RN");
         for spool in ["articles", "overview", "innfeed"] {
             fs::create_dir(inn.path(spool)).expect("create a spool");
         }
