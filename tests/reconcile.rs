@@ -92,7 +92,9 @@ fn key() -> impl Strategy<Value = Key> {
         any::<[u8; 2]>()
             .prop_map(move |end| std::array::from_fn(|at| if at < 30 { fill } else { end[at - 30] }))
     };
-    prop_oneof![4 => any::<[u8; 32]>(), 2 => crowded(0), 2 => crowded(0xff), 1 => Just([0; 32]), 1 => Just([0xff; 32])].prop_map(Key::from_bytes)
+    let (first, last) = (Just([0; 32]), Just([0xff; 32]));
+    prop_oneof![4 => any::<[u8; 32]>(), 2 => crowded(0), 2 => crowded(0xff), 1 => first, 1 => last]
+        .prop_map(Key::from_bytes)
 }
 
 fn id() -> impl Strategy<Value = MessageId> {
@@ -193,7 +195,10 @@ proptest! {
     }
 
     #[test]
-    fn settled_differences_cost_nothing_and_hide_no_new_ones((ours, mut theirs) in sides(), changes in proptest::collection::vec((any::<prop::sample::Index>(), proptest::option::of(id())), 0..5)) {
+    fn settled_differences_cost_nothing_and_hide_no_new_ones(
+        (ours, mut theirs) in sides(),
+        changes in proptest::collection::vec((any::<prop::sample::Index>(), proptest::option::of(id())), 0..5),
+    ) {
         let known = differences(&ours, &theirs);
         let run = |theirs: &Model| {
             let mut settled = Settled::default();

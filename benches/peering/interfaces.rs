@@ -53,7 +53,10 @@ fn long_listing() {
     for node in [&mut home, &mut bob] {
         node.peer(engine.as_peer().passive()).start();
     }
-    bob.sql(&format!("{numbers} INSERT INTO articles SELECT '<' || i || '@listed>', 'a@b', i, 0, unixepoch() - 9000, '', '' FROM n"));
+    bob.sql(&format!(
+        "{numbers} INSERT INTO articles SELECT '<' || i || '@listed>', 'a@b', i, 0, unixepoch() - 9000, '', \
+         '' FROM n"
+    ));
     home.sql(&format!("{numbers} INSERT INTO history SELECT '<' || i || '@listed>', unixepoch() FROM n"));
     let (listed, listing) = timed(|| bob.client().command("NEWNEWS * 20000101 000000 GMT").lines());
     let checks: Vec<_> =
@@ -62,7 +65,8 @@ fn long_listing() {
     engine.home(&home).peer(bob.as_peer());
     let seconds = timed(|| engine.spawn(&["sync"]).wait_long().success()).1;
     println!(
-        "sync, NEWNEWS of {IDS} known IDs: {seconds:.1} s, {:.2} times the {servers:.1} s that the servers need to list and check them",
+        "sync, NEWNEWS of {IDS} known IDs: {seconds:.1} s, {:.2} times the {servers:.1} s that the servers \
+         need to list and check them",
         seconds / servers
     );
 }

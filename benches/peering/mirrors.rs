@@ -12,7 +12,8 @@ pub fn over_slow_links() {
     let seeds = [(); 3].map(|()| Seed::start(120_000));
     let manifests = seeds[0].manifests;
     let seconds = [1, 3].map(|peers| {
-        let links: Vec<_> = seeds[..peers].iter().map(|seed| Link::shaped(seed.engine.address(), SLOW_LINK)).collect();
+        let links: Vec<_> =
+            seeds[..peers].iter().map(|seed| Link::shaped(seed.engine.address(), SLOW_LINK)).collect();
         let mut engine = mirror();
         for (at, (seed, link)) in seeds.iter().zip(&links).enumerate() {
             engine.peer(seed.as_peer(&format!("seed{at}")).at(link.address()));
@@ -21,9 +22,11 @@ pub fn over_slow_links() {
         let fetched: Vec<_> = links.iter().flat_map(|link| link.commands.arguments("ARTICLE")).collect();
         assert_eq!(fetched.iter().collect::<HashSet<_>>().len(), manifests);
         let received = links.iter().map(Link::bytes_to_client).sum::<u64>() as f64;
-        let share = 100.0 * received / seconds / peers as f64 / f64::from(SLOW_LINK.bytes_per_second.unwrap());
+        let share =
+            100.0 * received / seconds / peers as f64 / f64::from(SLOW_LINK.bytes_per_second.unwrap());
         println!(
-            "{manifests} manifests from {peers}: {seconds:.1} s, {share:.0}% of the links' rate, {:.0} octets a manifest, {} fetched twice",
+            "{manifests} manifests from {peers}: {seconds:.1} s, {share:.0}% of the links' rate, {:.0} \
+             octets a manifest, {} fetched twice",
             received / manifests as f64,
             fetched.len() - manifests
         );

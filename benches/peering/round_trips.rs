@@ -40,7 +40,8 @@ pub fn run() {
         };
         assert_eq!(found as usize, differences);
         println!(
-            "{differences} differences: {} round trips, {:.0} kB, {seconds:.1} s; its own client {rounds} rounds, {:.0} kB, {their_seconds:.1} s; {:.2} of its time",
+            "{differences} differences: {} round trips, {:.0} kB, {seconds:.1} s; its own client {rounds} \
+             rounds, {:.0} kB, {their_seconds:.1} s; {:.2} of its time",
             cost.round_trips,
             cost.octets as f64 / 1e3,
             (link.bytes_to_client() + link.bytes_to_server()) as f64 / 1e3,

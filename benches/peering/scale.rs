@@ -57,7 +57,8 @@ pub fn many_peers() {
         let (daemon, seconds) = timed(|| filled(&engine, peers));
         let fetched = daemon.metrics().get("instep_articles_fetched_total", &[]).unwrap();
         println!(
-            "{} manifests from {peers}: {seconds:.1} s, {fetched} fetched, {:.0} MB of memory, {:.0} MB of disk; /metrics takes {:.1} ms",
+            "{} manifests from {peers}: {seconds:.1} s, {fetched} fetched, {:.0} MB of memory, {:.0} MB of \
+             disk; /metrics takes {:.1} ms",
             seeds[0].manifests,
             peak_megabytes(daemon.id()),
             disk_megabytes(&engine.path("data")),
@@ -108,7 +109,8 @@ fn restart(engine: &Engine, daemon: Daemon, items: usize) {
         assert_eq!(daemon.metrics().get("instep_index_items", &[]), Some(items as f64));
         let peak = peak_megabytes(daemon.id());
         println!(
-            "  {which} restart: ready in {seconds:.2} s, {:.2} of a plain sled scan's {scan:.2} s, at {peak:.0} MB",
+            "  {which} restart: ready in {seconds:.2} s, {:.2} of a plain sled scan's {scan:.2} s, at \
+             {peak:.0} MB",
             seconds / scan
         );
         daemon.terminate().success();

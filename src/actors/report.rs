@@ -15,9 +15,11 @@ use crate::reconcile::completeness::Completeness;
 use crate::store::{Ledger, Reason, StoreError};
 
 /// Said whenever filling is held back.
-pub const HELD_BACK: &str = "filling is held back: home has `max_aged_manifests` manifests dated before their retention, and more \
-    would stall its hourly expiry. Stop the node, run `CREATE INDEX groups_manifest_id ON groups(manifest_id)` in its \
-    articles.sqlite, start it, and set max_aged_manifests = \"unlimited\". Newly published manifests still arrive";
+pub const HELD_BACK: &str = "\
+    filling is held back: home has `max_aged_manifests` manifests dated before their retention, and more \
+    would stall its hourly expiry. Stop the node, run `CREATE INDEX groups_manifest_id ON \
+    groups(manifest_id)` in its articles.sqlite, start it, and set max_aged_manifests = \"unlimited\". \
+    Newly published manifests still arrive";
 
 /// The result of one `sync`.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -26,9 +26,13 @@ pub(super) fn run(options: &Report) -> anyhow::Result<ExitCode> {
     if options.json {
         let peers: Vec<std::collections::BTreeMap<_, _>> =
             peers.map(|row| COLUMNS.into_iter().zip(row).collect()).collect();
-        print_json(
-            &serde_json::json!({ "home": home, "listen": config.listen, "http": config.http, "key_bound": config.key_bound, "peers": peers }),
-        )?;
+        print_json(&serde_json::json!({
+            "home": home,
+            "listen": config.listen,
+            "http": config.http,
+            "key_bound": config.key_bound,
+            "peers": peers,
+        }))?;
     } else {
         print(format_args!("The configuration is valid. Home is {home}."));
         print(if config.peers.is_empty() { "There are no peers.".to_owned() } else { table(COLUMNS, peers) });

@@ -114,10 +114,16 @@ fn next_steps(
             "run this again with --force and --node-data, the directory of node_key.vault"
         };
         let peers = conversion.left_to_the_server.join(", ");
-        steps.push(format!("The server goes on sending to {peers}, since the engine cannot log in there as the node. To change that, {remedy}."));
+        steps.push(format!(
+            "The server goes on sending to {peers}, since the engine cannot log in there as the node. To \
+             change that, {remedy}."
+        ));
     }
     if key_vault.is_some() {
-        steps.push(format!("Give the engine the node's passphrase: set {PASSPHRASE_VARIABLE} or `passphrase_file`, or type it when asked."));
+        steps.push(format!(
+            "Give the engine the node's passphrase: set {PASSPHRASE_VARIABLE} or `passphrase_file`, or type \
+             it when asked."
+        ));
     }
     if conversion.needs_tor {
         steps.push(
@@ -156,8 +162,10 @@ fn embedded(options: &Options) -> anyhow::Result<()> {
         "\"-\"  # 0, which nodes ask for, needs a build with `--features vdf`"
     };
     let text = format!(
-        "data_dir = {}\nlisten = \"{}\"\nhttp = \"{}\"\n# socks = \"127.0.0.1:9050\"  # a system Tor, for onion peers\n\n\
-         [policy]\nmin_pow = 18\nmin_ripe = {min_ripe}\n\n# [[peer]]\n# name = \"example\"\n# address = \"example.onion\"\n# key = \"ed25519:...\"\n",
+        "data_dir = {}\nlisten = \"{}\"\nhttp = \"{}\"\n\
+         # socks = \"127.0.0.1:9050\"  # a system Tor, for onion peers\n\n\
+         [policy]\nmin_pow = 18\nmin_ripe = {min_ripe}\n\n\
+         # [[peer]]\n# name = \"example\"\n# address = \"example.onion\"\n# key = \"ed25519:...\"\n",
         toml_edit::Value::from(options.data_dir.to_string_lossy().as_ref()),
         options.listen,
         options.http,
@@ -165,8 +173,10 @@ fn embedded(options: &Options) -> anyhow::Result<()> {
     let key = engine_key(&Config::parse(&text, path)?.data_dir)?.public();
     write_private(path, &text)?;
     print(format_args!(
-        "There is no {NODE_TOML} here, so {} sets up an embedded store. To run beside a node, give the path of its {NODE_TOML}.\n\nNext:\n\
-         1. Add your peers to it, and give their operators this key: {key}\n2. {}",
+        "There is no {NODE_TOML} here, so {} sets up an embedded store. To run beside a node, give the path \
+         of its {NODE_TOML}.\n\nNext:\n\
+         1. Add your peers to it, and give their operators this key: {key}\n\
+         2. {}",
         path.display(),
         last_step(path)
     ));

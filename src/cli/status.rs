@@ -26,10 +26,13 @@ pub(super) async fn run(options: &Report) -> anyhow::Result<ExitCode> {
     } else {
         "The engine is not running; this is where it left off."
     });
-    print(format_args!(
-        "Key-bound manifests last seen at home: {} (fingerprint {}).",
-        status.items, status.fingerprint
-    ));
+    // A plain NNTP home never has any.
+    if status.items > 0 {
+        print(format_args!(
+            "Key-bound manifests last seen at home: {} (fingerprint {}).",
+            status.items, status.fingerprint
+        ));
+    }
     status.home_error.iter().for_each(|error| print(format_args!("Work is waiting: {error}.")));
     if status.held_back {
         print(format_args!("Note: {HELD_BACK}."));

@@ -315,7 +315,8 @@ fn peers(written: Vec<Peer>, socks: Option<&Address>, directory: &Path) -> Resul
             None => Err(Mistake {
                 at,
                 cause: format!(
-                    "peer {name:?} is reached through a proxy: set `socks`, such as \"127.0.0.1:9050\" for a system Tor"
+                    "peer {name:?} is reached through a proxy: set `socks`, such as \"127.0.0.1:9050\" for \
+                     a system Tor"
                 ),
             }),
         };

@@ -86,7 +86,8 @@ impl Conversion {
         let key_vault =
             surroundings.key_vault.map(|path| format!("key_vault = {}\n", quoted(path))).unwrap_or_default();
         conversion.engine = format!(
-            "data_dir = {}\nlisten = \"{}\"\nhttp = \"{}\"\n{socks}\n[home]\naddress = \"{}\"\n{key_vault}max_aged_manifests = 5000\n{at_engine}",
+            "data_dir = {}\nlisten = \"{}\"\nhttp = \"{}\"\n{socks}\n\
+             [home]\naddress = \"{}\"\n{key_vault}max_aged_manifests = 5000\n{at_engine}",
             quoted(surroundings.data_dir),
             surroundings.listen,
             surroundings.http,

@@ -32,13 +32,14 @@ pub enum HomeError {
     Link(#[from] NntpError),
     /// The server does not list the engine.
     #[error(
-        "home does not take the engine for a peer: add a [[peer]] with key = \"{0}\" to its node.toml and restart it"
+        "home does not take the engine for a peer: add a [[peer]] with key = \"{0}\" to its node.toml and \
+         restart it"
     )]
     NotAPeer(PublicKey),
     /// A plain server lets the engine read at most.
     #[error(
-        "home does not let the engine stream articles to it: list the engine's address in incoming.conf, and check \
-         `password` and `transit_address` under [home]"
+        "home does not let the engine stream articles to it: list the engine's address in incoming.conf, \
+         and check `password` and `transit_address` under [home]"
     )]
     NotAFeeder,
     /// The server's index cannot be read.
@@ -46,8 +47,9 @@ pub enum HomeError {
     Exchange(#[from] ExchangeError),
     /// The embedded store's policy needs a check that this build lacks.
     #[error(
-        "`min_ripe` needs ripening proofs, which this build cannot verify: build with `cargo build --release --features vdf` \
-         (it needs cmake, a C++ compiler, GMP and libclang), or set min_ripe = \"-\" under [policy]"
+        "`min_ripe` needs ripening proofs, which this build cannot verify: build with `cargo build \
+         --release --features vdf` (it needs cmake, a C++ compiler, GMP and libclang), or set min_ripe = \
+         \"-\" under [policy]"
     )]
     NeedsVdf,
     /// Our own disk.

@@ -51,7 +51,11 @@ impl Served {
 /// Serves until dropped.
 pub async fn serve(shared: Arc<Shared>, socket: &TcpListener) {
     let patience = shared.config.limits.patience();
-    let well_known = json!({ "protocol": "freedback/1", "version": env!("CARGO_PKG_VERSION"), "capabilities": [CAPABILITY] });
+    let well_known = json!({
+        "protocol": "freedback/1",
+        "version": env!("CARGO_PKG_VERSION"),
+        "capabilities": [CAPABILITY],
+    });
     let routes = Router::new()
         .route(WELL_KNOWN, get(Json(well_known)))
         .route(ROUND, post(round))

@@ -69,7 +69,8 @@ impl Store {
             // A write that fails while sled recovers can look like damage.
             directory.ensure_room(RESERVE_OCTETS)?;
             let moved_to = directory.move_state_aside()?;
-            tracing::error!(%cause, moved_to = %moved_to.display(), "the store is damaged; rebuilding it from home and peers");
+            let moved_to = moved_to.display();
+            tracing::error!(%cause, %moved_to, "the store is damaged; rebuilding it from home and peers");
             opened = open_database(&directory.state());
         }
         let (db, db_file, milestone) = opened?;

@@ -216,7 +216,8 @@ impl Pull {
                 Err(lost) => {
                     let reason = Reason::from(&lost);
                     if reason != Reason::Deferred {
-                        tracing::warn!(peer = self.peer.config.name, article = %wanted.id, "not fetched: {}", NntpError::from(lost));
+                        let (peer, error) = (&self.peer.config.name, NntpError::from(lost));
+                        tracing::warn!(peer, article = %wanted.id, "not fetched: {error}");
                     }
                     not_received.push((wanted, Fate::Declined(reason)));
                 }

@@ -264,7 +264,8 @@ impl Peer {
             (None, false) if !self.config.groups.is_nothing() => {
                 tracing::warn!(
                     peer,
-                    "no `key` or `password` for this peer; going on as a reader, so offers wait in the backlog"
+                    "no `key` or `password` for this peer; going on as a reader, so offers wait in the \
+                     backlog"
                 );
             }
             (Some(false), true) => {

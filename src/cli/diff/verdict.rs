@@ -76,8 +76,8 @@ pub(super) fn judge(node: &Greeting, earlier: &Run, this: &Run, their_items: u64
         .judge(Some(&shortfall));
 
     let mut note = format!(
-        "In two comparisons with {}, {} apart, your node {} lacked {} of that node's {their_items} key-bound manifests. \
-         UN-RFC 0040 section 7 allows {}.",
+        "In two comparisons with {}, {} apart, your node {} lacked {} of that node's {their_items} \
+         key-bound manifests. UN-RFC 0040 section 7 allows {}.",
         this.servers[1],
         span(this.at - earlier.at),
         this.servers[0],

@@ -66,16 +66,25 @@ pub(super) async fn examine(shared: &Arc<Shared>, is_running: bool) -> Vec<Check
         Ok(terms) => {
             checks.extend(server(shared, &terms, is_running).await);
             if terms.network.has_manifests() {
- checks.push(index(shared).await);
-}
+                checks.push(index(shared).await);
+            }
         }
         Err(HomeError::NotAPeer(key)) => checks.push(Check::failed(
             "home",
             "it answers, but does not accept the engine's key",
-            format!("add a [[peer]] with key = \"{key}\" to node.toml, as `instep init` does, and restart the node"),
+            format!(
+                "start the node with the node.instep.toml that `instep init` wrote, or add a [[peer]] with \
+                 key = \"{key}\" to node.toml and restart it"
+            ),
         )),
-        Err(error @ HomeError::NotAFeeder) => checks.push(Check::failed("home", error, "then run `ctlinnd reload incoming.conf instep`")),
-        Err(error) => checks.push(Check::failed("home", error, "start the server, and give its --listen address as `address` under [home]")),
+        Err(error @ HomeError::NotAFeeder) => {
+            checks.push(Check::failed("home", error, "then run `ctlinnd reload incoming.conf instep`"))
+        }
+        Err(error) => checks.push(Check::failed(
+            "home",
+            error,
+            "start the server, and give its --listen address as `address` under [home]",
+        )),
     }
     let peers = shared.peers();
     if let Some(proxy) = peers.iter().find_map(|peer| peer.config.proxy.as_ref()) {
@@ -154,7 +163,8 @@ async fn feed(shared: &Shared, is_running: bool) -> Check {
         return Check::failed(FEED, error, "look for the cause in the server's log");
     }
     let remedy = format!(
-        "in node.toml, give the engine's [[peer]] address = \"{listen}\" and groups = \"*\", and restart the node"
+        "in node.toml, give the engine's [[peer]] address = \"{listen}\" and groups = \"*\", and restart \
+         the node"
     );
     let evidence = shared.feed_evidence();
     match (evidence.last_offer.is_some(), evidence.owed_since) {
@@ -248,7 +258,8 @@ fn login(shared: &Shared, peer: &Peer, greeting: &Greeting, subject: &str) -> Ch
             subject,
             "it does not accept our login, so nothing is sent",
             format!(
-                "set `key_vault` to log in as the node, or ask its operator to list {key} or check the password"
+                "set `key_vault` to log in as the node, or ask its operator to list {key} or check the \
+                 password"
             ),
         ),
     }
