@@ -38,4 +38,5 @@ mod repairing;
 mod schedule;
 mod seeding;
 mod simulation;
+mod stored_formats;
 mod strangers;
