@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::pair::Pair;
-use crate::support::{Article, Author, Link, Shape, in_parallel, profiles};
+use crate::support::{Article, Author, Link, PretendClock, Shape, in_parallel, profiles};
 
 #[test]
 fn fills_an_empty_node() {
@@ -43,6 +43,7 @@ fn exchanges_what_each_side_lacks_or_holds_in_an_older_serial() {
     let (stale_at_bob, newer_at_home) = (profiles(200..220), renewals(200..220));
     let (stale_at_home, newer_at_bob) = (profiles(220..250), renewals(220..250));
     pair.home.load([&shared, &only_home, &newer_at_home, &stale_at_home].into_iter().flatten());
+    pair.home.backdate_arrivals(1);
     pair.bob.load([&shared, &only_bob, &newer_at_bob, &stale_at_bob].into_iter().flatten());
 
     let report = pair.engine.sync();
@@ -69,6 +70,8 @@ fn settles_equal_serials_by_the_lower_message_id() {
     };
     let ([home_winner, bob_loser], [bob_winner, home_loser]) = (rivals(0), rivals(1));
     pair.home.load([&home_winner, &home_loser]);
+    // What came within this second is news to the live feed, which offers it without comparing.
+    pair.home.backdate_arrivals(1);
     pair.bob.load([&bob_winner, &bob_loser]);
 
     pair.engine.sync();
@@ -138,4 +141,24 @@ fn fetches_each_article_once_across_peers() {
 
     pair.home.assert_has(&manifests);
     assert_eq!(to_bob.commands.count("ARTICLE") + to_carol.commands.count("ARTICLE"), 300);
+}
+
+#[test]
+fn peers_that_fill_home_together_share_one_allowance_of_single_offers() {
+    let mut pair = Pair::start();
+    let carol = pair.add_peer("carol");
+    // Each is below the allowance of 1,000, and together they pass it by more than a batch.
+    pair.bob.load(&profiles(0..750));
+    carol.load(&profiles(750..1500));
+
+    let engine = pair.engine.in_process(PretendClock::new());
+    engine.until_pulled("bob");
+    engine.until_pulled("carol");
+
+    let left_to_reconciling = ["bob", "carol"].map(|name| engine.peer(name).metrics.dropped.get());
+    assert!(left_to_reconciling.iter().sum::<u64>() > 0);
+    drop(engine);
+    pair.engine.sync();
+    pair.assert_in_step();
+    pair.home.assert_in_step_with(&carol);
 }

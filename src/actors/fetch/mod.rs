@@ -7,9 +7,11 @@ mod prerequisites;
 mod published;
 mod pushed;
 
-use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Weak};
 
 use actix::{Actor, Addr, AtomicResponse, Context, Handler, Message, Supervised, WrapFuture};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 pub use self::pushed::Promised;
@@ -68,6 +70,7 @@ pub(super) struct Intake {
     actor: Addr<FetchActor>,
     pub claims: Arc<Claims<Claim>>,
     pub division: Division,
+    filled: Mutex<Weak<AtomicUsize>>,
     pulled_ahead: Semaphore,
     /// One permit for each batch being checked.
     processors: Semaphore,
@@ -80,9 +83,18 @@ impl Intake {
             actor,
             claims: Claims::new(),
             division: Division::default(),
+            filled: Mutex::default(),
             pulled_ahead: Semaphore::new(PULLED_AHEAD),
             processors,
         }
+    }
+
+    /// The count of manifests that passes hand in. Passes that overlap share one, as they are one fill.
+    pub fn fill_count(&self) -> Arc<AtomicUsize> {
+        let mut filled = self.filled.lock();
+        let count = filled.upgrade().unwrap_or_default();
+        *filled = Arc::downgrade(&count);
+        count
     }
 
     pub async fn deliver(&self, delivery: Delivery) -> Verdicts {

@@ -17,7 +17,7 @@ use crate::store::{Direction, Entry, Reason};
 const LOOKUP_ROUNDS: usize = 5;
 /// A peer that lacks this many of its listed articles in a row is making them up.
 const PHANTOMS: usize = 20_000;
-/// Past this many manifests in one pass, other peers learn of them by reconciling, not by offers.
+/// Past this many manifests in one fill, other peers learn of them by reconciling, not by offers.
 const FORWARDED_ONE_BY_ONE: usize = 1000;
 
 /// An article whose fate is decided.

@@ -84,8 +84,8 @@ pub(in crate::actors) struct Pull {
     pub missing_in_a_row: AtomicUsize,
     /// Whether the log has said that the peer lists lines that are no Message-IDs.
     pub listed_nonsense: AtomicBool,
-    /// Manifests that home has taken in this pass.
-    pub filled: AtomicUsize,
+    /// Manifests handed in by this pass and those beside it.
+    pub filled: Arc<AtomicUsize>,
     preview: Preview,
     pace: Pace,
     contended: Mutex<Vec<Wanted>>,
@@ -119,7 +119,7 @@ impl Pull {
             held_back: AtomicBool::new(false),
             missing_in_a_row: AtomicUsize::new(0),
             listed_nonsense: AtomicBool::new(false),
-            filled: AtomicUsize::new(0),
+            filled: shared.intake.fill_count(),
             pace: Pace::default(),
             contended: Mutex::default(),
         })
