@@ -40,7 +40,7 @@ use self::milestone::Milestone;
 /// The layout of everything under `state/`. Raise it with a migration whenever a stored type changes.
 const FORMAT: u32 = 1;
 /// sled's cache counts only part of what it allocates, so this is several times as much in practice.
-const CACHE_OCTETS: u64 = 8 << 20;
+const CACHE_OCTETS: u64 = 4 << 20;
 /// sled does not survive a failed write, so writing stops while less than this is free.
 const RESERVE_OCTETS: u64 = 32 << 20;
 
