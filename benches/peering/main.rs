@@ -24,9 +24,10 @@ use support::Shape;
 /// A path like one through Tor.
 const SLOW_LINK: Shape = Shape { round_trip: Duration::from_millis(500), bytes_per_second: Some(1_000_000) };
 
-const BENCHMARKS: [(&str, fn()); 14] = [
+const BENCHMARKS: [(&str, fn()); 15] = [
     ("into-server", into_server::run),
     ("link", mirrors::over_slow_links),
+    ("backlog", mirrors::backlog),
     ("loopback", mirrors::on_loopback),
     ("round-trips", round_trips::run),
     ("cpu", in_process::run),

@@ -1,11 +1,12 @@
-//! First syncs from embedded stores into an empty one.
+//! Filling an empty embedded store from others.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
 
-use crate::fixtures::{Seed, mirror};
-use crate::support::Link;
+use crate::fixtures::{PASSWORD, Seed, generate, mirror};
+use crate::support::{Link, Peer};
 use crate::{SLOW_LINK, best_of, timed};
 
 pub fn over_slow_links() {
@@ -33,6 +34,27 @@ pub fn over_slow_links() {
         seconds
     });
     println!("three peers give {:.2} times one", seconds[0] / seconds[1]);
+}
+
+/// A backlog that built up while the peer was away.
+pub fn backlog() {
+    const MANIFESTS: usize = 60_000;
+    let (mut engine, mut peer) = (mirror(), mirror());
+    let link = Link::shaped(peer.address(), SLOW_LINK);
+    peer.listen().peer(Peer::new("instep", engine.address()).set("password", PASSWORD).passive());
+    engine.peer(Peer::new("peer", link.address()).set("password", PASSWORD));
+    generate(&engine, MANIFESTS, 1);
+    // Younger offers count as live, and go one batch at a time.
+    std::thread::sleep(Duration::from_secs(21));
+    let daemon = peer.daemon();
+    daemon.wait_until_ready();
+
+    let seconds = timed(|| engine.spawn(&["sync"]).wait_long().success()).1;
+
+    assert_eq!(daemon.metrics().get("instep_index_items", &[]), Some(MANIFESTS as f64));
+    let rate = link.bytes_to_server() as f64 / seconds;
+    let share = 100.0 * rate / f64::from(SLOW_LINK.bytes_per_second.unwrap());
+    println!("a backlog of {MANIFESTS} manifests: {seconds:.1} s, {share:.0}% of the link's rate");
 }
 
 pub fn on_loopback() {

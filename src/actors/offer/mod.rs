@@ -44,7 +44,7 @@ impl Share {
     fn chunks_ahead(self) -> usize {
         match self {
             Self::Live => 1,
-            Self::Bulk => 4,
+            Self::Bulk => 8,
         }
     }
 }
