@@ -142,10 +142,8 @@ pub fn indexed_node(items: usize) -> Node {
 }
 
 /// The most memory that a process has had, in MB.
-pub fn peak_megabytes(process: u32) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+pub fn peak_megabytes(daemon: &Daemon) -> f64 {
+    daemon.peak_kilobytes() as f64 * 1024.0 / 1e6
 }
 
 /// What a directory takes up, in MB.

@@ -100,7 +100,7 @@ fn large_manifests() {
     println!(
         "the listener, 4000 pushed manifests of 64 KiB: {:.0} MB/s, at {:.0} MB of memory",
         megabytes / seconds,
-        peak_megabytes(daemon.id())
+        peak_megabytes(&daemon)
     );
     engine.peer(Peer::new("seed", seed.address()).set("password", PASSWORD));
     let (report, seconds) = timed(|| engine.sync());

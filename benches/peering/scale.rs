@@ -39,7 +39,7 @@ pub fn embedded() {
         println!(
             "{} manifests, first sync: {seconds:.1} s; the peer peaked at {:.0} MB",
             seed.manifests,
-            peak_megabytes(seed.daemon.id())
+            peak_megabytes(&seed.daemon)
         );
         let manifests = seed.manifests;
         drop(seed);
@@ -60,7 +60,7 @@ pub fn many_peers() {
             "{} manifests from {peers}: {seconds:.1} s, {fetched} fetched, {:.0} MB of memory, {:.0} MB of \
              disk; /metrics takes {:.1} ms",
             seeds[0].manifests,
-            peak_megabytes(daemon.id()),
+            peak_megabytes(&daemon),
             disk_megabytes(&engine.path("data")),
             crate::best_of(5, || daemon.get("/metrics")) * 1e3,
         );
@@ -93,7 +93,7 @@ fn filled(engine: &Engine, peers: usize) -> Daemon {
 }
 
 fn restart(engine: &Engine, daemon: Daemon, items: usize) {
-    let filling = peak_megabytes(daemon.id());
+    let filling = peak_megabytes(&daemon);
     daemon.terminate().success();
     println!(
         "  {filling:.0} MB of memory at the peak, {:.0} MB of disk",
@@ -107,7 +107,7 @@ fn restart(engine: &Engine, daemon: Daemon, items: usize) {
             daemon
         });
         assert_eq!(daemon.metrics().get("instep_index_items", &[]), Some(items as f64));
-        let peak = peak_megabytes(daemon.id());
+        let peak = peak_megabytes(&daemon);
         println!(
             "  {which} restart: ready in {seconds:.2} s, {:.2} of a plain sled scan's {scan:.2} s, at \
              {peak:.0} MB",

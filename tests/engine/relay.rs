@@ -198,14 +198,9 @@ fn a_long_answer_passes_through_in_bounded_memory() {
     });
     let daemon = engine.set("home.address", verbose.address().to_string()).listen().daemon();
     daemon.wait_until_ready();
-    let peak_kilobytes = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.id())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim_end_matches("kB").trim().parse::<usize>().unwrap()
-    };
-    let before = peak_kilobytes();
+    let before = daemon.peak_kilobytes();
     assert_eq!(engine.stranger().command("OVER 1-").data().len(), LINES * 1000);
-    assert!(peak_kilobytes() < before + LINES / 5);
+    assert!(daemon.peak_kilobytes() < before + LINES / 5);
 }
 
 #[test]

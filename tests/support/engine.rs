@@ -182,6 +182,13 @@ impl Daemon {
         self.process.id()
     }
 
+    /// The most memory that it has held.
+    pub fn peak_kilobytes(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_end_matches("kB").trim().parse().unwrap()
+    }
+
     pub fn stderr(&self) -> String {
         self.process.stderr()
     }
