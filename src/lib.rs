@@ -1,13 +1,15 @@
 //! A peering engine that keeps a news server in step with its peers.
 //!
-//! [`protocol`], [`reconcile`] and [`repair`] do no I/O, and are all there is without the feature `engine`. Each module
-//! below imports only from those declared before it.
+//! [`protocol`], [`reconcile`], [`repair`] and [`rules`] do no I/O, and are all there is without the feature `engine`.
+//! Each module below imports only from those declared before it.
 
 pub mod protocol;
 
 pub mod reconcile;
 
 pub mod repair;
+
+pub mod rules;
 
 #[cfg(feature = "engine")]
 pub mod runtime;

@@ -13,11 +13,13 @@ use serde_json::Value;
 /// The refusals that depend on what a server holds, or on rules that `check` leaves to it.
 const LEFT_TO_THE_SERVER: &[&str] = &[
     "date-post-past-retention",
+    "date-unparseable",
     "duplicate",
     "feed-wrong-view",
     "local-post-from-peer",
     "manifest-after-rmgroup",
     "manifest-changes-type",
+    "missing-subject",
     "post-in-channel-by-stranger",
     "post-without-manifest",
     "postage-group-minimum",

@@ -4,7 +4,7 @@
 
 use bytes::Bytes;
 use instep::listener::Request;
-use instep::nntp::framing::{Frames, TooLarge, write_block};
+use instep::nntp::framing::{Frames, Framing, TooLarge};
 use instep::nntp::harmless;
 use libfuzzer_sys::fuzz_target;
 
@@ -15,7 +15,7 @@ fuzz_target!(|input: &[u8]| {
     let Some((&cut, stream)) = input.split_first() else { return };
     let whole = frames(stream, usize::MAX);
     assert_eq!(frames(stream, usize::from(cut) + 1), whole, "the frames depend on how TCP cut the stream");
-    survives_as_a_block(stream);
+    [Framing::LineFeed, Framing::Crlf].into_iter().for_each(|framing| survives_as_a_block(stream, framing));
 });
 
 /// The lines and blocks of a stream that arrives `size` octets at a time, up to the first that is too large.
@@ -42,9 +42,10 @@ fn frames(stream: &[u8], size: usize) -> Vec<Result<Bytes, TooLarge>> {
 }
 
 /// No content ends its block early, which would turn the rest into commands.
-fn survives_as_a_block(content: &[u8]) {
+fn survives_as_a_block(content: &[u8], framing: Framing) {
     let (mut wire, mut frames, mut read) = (Vec::new(), Frames::default(), Vec::new());
-    write_block(&mut wire, content);
+    frames.framing = framing;
+    framing.write_block(&mut wire, content);
     frames.buffer.extend_from_slice(&wire);
     loop {
         let piece = frames.piece(64, usize::MAX).expect("there is no limit").expect("the block is whole");

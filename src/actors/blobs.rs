@@ -175,7 +175,7 @@ impl Shared {
             for recent in self.on_disk(keep_recent).await?.chunks(READ_AT_ONCE) {
                 let articles = self.home.parsed(&recent.iter().map(|(id, _)| id).collect::<Vec<_>>()).await?;
                 for (article, (_, source)) in articles.iter().zip(recent) {
-                    if let Some(Ok(article)) = article {
+                    if let Ok(article) = article {
                         self.blobs.expect(article, source.as_deref(), now);
                     }
                 }

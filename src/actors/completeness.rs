@@ -11,7 +11,8 @@ use super::{Failure, Peer, Shared};
 use crate::nntp::Link;
 use crate::protocol::{GroupId, Refusal, Timestamp};
 use crate::reconcile::completeness::{Completeness, RUNS_APART, Shortfall, Subject};
-use crate::store::{Reason, StoreError};
+use crate::rules::Reason;
+use crate::store::StoreError;
 
 /// What the reconciliations with one peer have shown.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -41,10 +42,6 @@ pub struct Judgement {
     pub shortfall: Option<Shortfall>,
 }
 
-fn record_name(peer: &Peer) -> String {
-    format!("completeness/{}", peer.config.name)
-}
-
 fn is_policy(reason: Reason) -> bool {
     use Refusal::{Avatar, Excluded, NotAccepted, NotCarried, Postage, Profile, Ripening, Site, Size};
     matches!(
@@ -63,7 +60,7 @@ impl Shared {
         link: &Link,
         their_items: u64,
     ) -> Result<(), Failure> {
-        let name = record_name(peer);
+        let name = peer.slot.completeness_name();
         let so_far = self.on_disk(move |shared| shared.store.get::<Evidence>(&name)).await?;
         if so_far.is_some_and(|evidence| evidence.is_current(self.clock.now())) {
             return Ok(());
@@ -76,14 +73,15 @@ impl Shared {
         let peer = peer.clone();
         let gather = move |shared: &Self| {
             let now = shared.clock.now();
-            let mut evidence: Evidence = shared.store.get(&record_name(&peer))?.unwrap_or_default();
+            let mut evidence: Evidence =
+                shared.store.get(&peer.slot.completeness_name())?.unwrap_or_default();
             let since = |group: GroupId| (evidence.groups.get(&group).copied().unwrap_or(now), group);
             let lacking: Vec<_> = lacking.into_iter().map(since).collect();
             evidence.groups = lacking.into_iter().map(|(since, group)| (group, since)).collect();
             if evidence.last_run.replace(now).is_some_and(|at| at <= now) {
                 evidence.shortfall = Some((now, shared.lacking_items(&peer, their_items, now)?));
             }
-            shared.store.put(&record_name(&peer), &evidence)
+            shared.store.put(&peer.slot.completeness_name(), &evidence)
         };
         Ok(self.on_disk(gather).await?)
     }
@@ -93,11 +91,13 @@ impl Shared {
         for entry in peer.inbound.entries() {
             let entry = entry?;
             // Holding a newer version, or knowing that the group has ended, is no lack.
-            let is_over =
-                matches!(entry.reason, Reason::Refused(Refusal::Stale | Refusal::Removed | Refusal::Expired));
-            if entry.difference.is_some() && !is_over && now - entry.since >= RUNS_APART {
+            let is_over = matches!(
+                entry.reason(),
+                Reason::Refused(Refusal::Stale | Refusal::Removed | Refusal::Expired)
+            );
+            if entry.difference.is_some() && !is_over && now - entry.since() >= RUNS_APART {
                 shortfall.items += 1;
-                shortfall.items_by_policy += u64::from(is_policy(entry.reason));
+                shortfall.items_by_policy += u64::from(is_policy(entry.reason()));
             }
         }
         if self.is_held_back() {
@@ -112,7 +112,7 @@ impl Shared {
     pub(super) fn judgements(&self, peers: &[Arc<Peer>]) -> Result<Vec<Judgement>, StoreError> {
         let evidence: Vec<Evidence> = peers
             .iter()
-            .map(|peer| Ok(self.store.get(&record_name(peer))?.unwrap_or_default()))
+            .map(|peer| Ok(self.store.get(&peer.slot.completeness_name())?.unwrap_or_default()))
             .collect::<Result<_, StoreError>>()?;
         let terms = self.home.known_terms();
         let subject = Subject {

@@ -11,7 +11,7 @@ use super::feed::FeedActor;
 use super::fetch::{FetchActor, Intake};
 use super::offer::{OfferActor, OfferNow, Share};
 use super::partial::Partial;
-use super::peer::{PassNow, PeerActor};
+use super::peer::{PassNow, PeerActor, RetryNow, Work};
 use super::repair::Inventory;
 use super::report::{PeerReport, SyncReport};
 use super::scheduler::Scheduler;
@@ -21,8 +21,9 @@ use super::{Failure, Peer, Shared, Trigger};
 use crate::config::{Config, Keys, PeerConfig};
 use crate::home::{Home, HomeError};
 use crate::metrics::Metrics;
+use crate::rules::Reason;
 use crate::runtime::{Clock, blocking};
-use crate::store::{Arrivals, Entry, Store, StoreError};
+use crate::store::{Arrivals, Identity, Roster, Sets, Store, StoreError};
 
 /// The actors of one engine. It must live on an actix `System`, and they end with it.
 pub struct Engine {
@@ -56,6 +57,8 @@ impl Engine {
             let arrivals = Arrivals::open(&store)?;
             Ok::<_, HomeError>(Arc::new(Shared {
                 inventory: Inventory::open(&store)?,
+                sets: Sets::open(&store)?,
+                roster: Roster::open(&store)?,
                 partial: Partial::open(&store)?,
                 stopping: CancellationToken::new(),
                 lists_no_state: Default::default(),
@@ -69,7 +72,7 @@ impl Engine {
                 intake,
                 blobs: Default::default(),
                 peers: Default::default(),
-                home_error: Default::default(),
+                health: Default::default(),
                 feed: Default::default(),
                 refreshed: Default::default(),
             }))
@@ -100,11 +103,18 @@ impl Engine {
     /// Makes these the peers. Those whose settings are unchanged are not disturbed.
     pub async fn set_peers(&self, configs: Vec<PeerConfig>) -> Result<(), HomeError> {
         let open = |shared: &Shared| {
-            let open = |config: PeerConfig| match shared.peer(&config.name) {
-                Some(peer) if peer.config == config => Ok(peer),
-                before => Peer::open(config, &shared.store, &shared.metrics, before.as_deref()).map(Arc::new),
+            let identity = |config: &PeerConfig| Identity {
+                name: config.name.clone(),
+                key: config.key.map(|key| key.to_string()),
+                address: config.address.to_string(),
             };
-            configs.into_iter().map(open).collect()
+            let slots =
+                shared.roster.seat(&configs.iter().map(identity).collect::<Vec<_>>(), shared.clock.now())?;
+            let open = |(config, slot): (PeerConfig, _)| match shared.peer(&config.name) {
+                Some(peer) if peer.config == config && peer.slot == slot => Ok(peer),
+                _ => Peer::open(config, slot, &shared.store, &shared.metrics).map(Arc::new),
+            };
+            configs.into_iter().zip(slots).map(open).collect()
         };
         let peers: Vec<Arc<Peer>> = self.shared.on_disk(open).await?;
         let mut teams = self.teams.borrow_mut();
@@ -146,17 +156,21 @@ impl Engine {
         let mut results = vec![Ok(()); teams.len()];
         let at_home = async {
             self.shared.refresh_index().await?;
-            self.shared.catch_up().await?;
+            // A home that does not list its articles may still take the peers'.
+            let caught_up =
+                async { self.shared.catch_up().await.and(self.shared.make_up_for_losses().await) }.await;
             try_join_all(teams.iter().map(|team| team.hasten(&self.shared))).await?;
             results = join_all(teams.iter().map(|team| team.pass(Trigger::Operator, repair))).await;
+            // One peer may have brought the manifest for which another's articles were waiting.
+            results =
+                join_all(teams.iter().zip(results.drain(..)).map(|(team, result)| team.retry(result))).await;
+            let made_up = self.shared.make_up_for_losses().await;
             // Only now has everything from every peer been queued for the others.
-            let finish = |(team, result): (_, Result<_, _>)| async move {
-                result?;
-                Team::finish(team, &self.shared).await
-            };
+            let finish = |(team, result)| Team::finish(team, &self.shared, result);
             results = join_all(teams.iter().zip(results.drain(..)).map(finish)).await;
             self.shared.tidy().await?;
-            self.shared.make_durable().await
+            self.save_peers().await?;
+            self.shared.make_durable().await.and(caught_up).and(made_up)
         };
         let home_error = at_home.await.err();
         let peers = teams
@@ -170,11 +184,15 @@ impl Engine {
     /// Ends the actors and writes out what is in memory. Unfinished work is taken up at the next start.
     pub async fn stop(&self) -> Result<(), Failure> {
         self.supervisor.stop.cancel();
-        self.shared
-            .on_disk(|shared| shared.peers().iter().try_for_each(|peer| peer.save(&shared.store)))
-            .await?;
+        self.save_peers().await?;
         self.shared.home.tidy().await?;
         self.shared.make_durable().await
+    }
+
+    async fn save_peers(&self) -> Result<(), StoreError> {
+        self.shared
+            .on_disk(|shared| shared.peers().iter().try_for_each(|peer| peer.save(&shared.store)))
+            .await
     }
 }
 
@@ -189,33 +207,46 @@ impl Team {
         self.passes.send(PassNow { trigger, repair }).await?
     }
 
-    /// Makes due what was put off only by circumstances.
+    /// Takes up the articles that have been reopened since the pass, unless that has failed.
+    async fn retry(&self, passed: Result<(), Failure>) -> Result<(), Failure> {
+        passed?;
+        self.passes.send(RetryNow).await?
+    }
+
+    /// Makes due what nobody has said no to.
     async fn hasten(&self, shared: &Arc<Shared>) -> Result<(), StoreError> {
         let now = shared.clock.now();
-        let hasten = move |entry: Entry| {
-            Some(if entry.reason.is_circumstantial() { Entry { due: Some(now), ..entry } } else { entry })
-        };
         for ledger in [self.peer.inbound.clone(), self.peer.outbound.clone()] {
-            if ledger.totals().counts.keys().any(|reason| reason.is_circumstantial()) {
-                shared.on_disk(move |_| ledger.revise(hasten)).await?;
+            if ledger.totals().counts.keys().any(|reason| reason.is_undecided() && *reason != Reason::Queued)
+            {
+                shared.on_disk(move |_| ledger.revise(|entry| Some(entry.hastened(now)))).await?;
             }
         }
         Ok(())
     }
 
     /// Offers everything, reconciling again for as long as manifests were left out of the backlog.
-    async fn finish(&self, shared: &Arc<Shared>) -> Result<(), Failure> {
+    ///
+    /// A peer whose pass has failed may still take offers.
+    async fn finish(&self, shared: &Arc<Shared>, passed: Result<(), Failure>) -> Result<(), Failure> {
         let peer = &self.peer;
         loop {
             // Live first: what grows old meanwhile is then the bulk actor's.
+            let mut offered = Ok(());
             for offers in &self.offers {
-                offers.send(OfferNow).await??;
+                offered = offered.and(offers.send(OfferNow).await?);
             }
+            passed.clone().and(offered)?;
+            // The actors may have met this by themselves, and left nothing for us to try.
+            [Work::Pull, Work::Offer]
+                .into_iter()
+                .find_map(|work| peer.lasting_failure(work))
+                .map_or(Ok(()), Err)?;
             let may_offer = peer.record.lock().logged_in == Some(true);
             let backlog = peer.outbound.totals();
             if !(backlog.gave_way
                 && may_offer
-                && peer.is_reconciled()
+                && peer.is_reconciled(shared.clock.now())
                 && backlog.backlog() <= shared.config.limits.backlog.get() / 2)
             {
                 return Ok(());

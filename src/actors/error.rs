@@ -14,9 +14,9 @@ pub enum Failure {
     /// The peer's reconciliation answers.
     #[error(transparent)]
     Exchange(#[from] ExchangeError),
-    /// The peer keeps listing articles that it cannot deliver.
-    #[error("lists articles that it does not have")]
-    Phantoms,
+    /// The peer is there, but fails at articles and gets none through.
+    #[error(transparent)]
+    Transfers(NntpError),
     /// Home or our disk.
     #[error(transparent)]
     Home(#[from] HomeError),
@@ -26,13 +26,18 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// Whether both servers were there, and one failed at articles.
+    pub fn is_at_articles(&self) -> bool {
+        matches!(self, Self::Transfers(_) | Self::Home(HomeError::Storing(_) | HomeError::Showing(_)))
+    }
+
     /// The `kind` label where the peer is to blame.
     pub fn peers_fault(&self) -> Option<&'static str> {
         match self {
             Self::Link(NntpError::Spool(_)) | Self::Home(_) | Self::Restarting(_) => None,
-            Self::Link(error) => Some(error.kind()),
+            Self::Link(error) | Self::Transfers(error) => Some(error.kind()),
             Self::Exchange(ExchangeError::Endless) => Some("limit"),
-            Self::Exchange(_) | Self::Phantoms => Some("protocol"),
+            Self::Exchange(_) => Some("protocol"),
         }
     }
 }

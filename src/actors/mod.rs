@@ -15,6 +15,7 @@ mod engine;
 mod error;
 mod feed;
 mod fetch;
+mod home_health;
 mod offer;
 mod pace;
 mod partial;

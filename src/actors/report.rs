@@ -12,7 +12,8 @@ use super::{Failure, Judgement, Peer, Shared, Trigger};
 use crate::metrics::Tally;
 use crate::protocol::Timestamp;
 use crate::reconcile::completeness::Completeness;
-use crate::store::{Ledger, Reason, StoreError};
+use crate::rules::Reason;
+use crate::store::{Ledger, StoreError};
 
 /// Said whenever filling is held back.
 pub const HELD_BACK: &str = "\
@@ -156,8 +157,8 @@ impl PeerStatus {
             .outbound
             .heads()?
             .iter()
-            .filter(|entry| entry.reason.is_backlog())
-            .map(|entry| entry.since)
+            .filter(|entry| entry.reason().is_backlog())
+            .map(|entry| entry.since())
             .min();
         let expected = peer.expected.load(Ordering::Relaxed);
         Ok(Self {
@@ -202,7 +203,7 @@ impl Shared {
             now,
             items: all.count as usize,
             fingerprint: all.to_string(),
-            home_error: self.home_error.lock().clone(),
+            home_error: self.health.error(),
             held_back: self.is_held_back(),
             peers: peers
                 .iter()
@@ -221,7 +222,7 @@ impl Shared {
             metrics.index_items.set(status.items as i64);
             metrics.filling_held_back.set(status.held_back.into());
             metrics.store_size.set(shared.store.size_on_disk().cast_signed());
-            metrics.store_writable.set(shared.store.ensure_room().is_ok().into());
+            metrics.store_writable.set(shared.store.ensure_writable().is_ok().into());
             metrics.store_damaged.set(shared.store.damaged_copies() as i64);
             for (peer, status) in peers.iter().zip(&status.peers) {
                 let series = &peer.metrics;

@@ -185,9 +185,9 @@ impl Backoff {
         self.until = now + rng.random_range(longest / 2..=longest);
     }
 
-    /// Waits this long without counting a failure.
-    pub fn pause(&mut self, now: Timestamp, seconds: Timestamp) {
-        self.until = now + seconds;
+    /// Ends the present wait. The next failure still waits longer than the last.
+    pub fn end_wait(&mut self) {
+        self.until = 0;
     }
 
     /// When the wait ends, if it has not. No wait is longer than an hour, whatever the clock does.

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::blobs::Blobs;
 use super::fetch::Intake;
+use super::home_health::{Duty, HomeHealth};
 use super::partial::Partial;
 use super::repair::Inventory;
 use super::{Failure, Peer};
@@ -18,7 +19,7 @@ use crate::nntp::{Credentials, Endpoint, Mode, Trusted};
 use crate::protocol::{MAX_ARTICLE, MINUTE, Network, Timestamp};
 use crate::reconcile::Index;
 use crate::runtime::{Clock, blocking};
-use crate::store::{Arrivals, Store, StoreError};
+use crate::store::{Arrivals, Roster, Sets, Store, StoreError};
 
 /// One running engine.
 pub struct Shared {
@@ -35,6 +36,8 @@ pub struct Shared {
     /// The metrics.
     pub metrics: Arc<Metrics>,
     pub(super) arrivals: Arrivals,
+    pub(super) sets: Sets,
+    pub(super) roster: Roster,
     pub(super) intake: Intake,
     pub(super) blobs: Blobs,
     pub(super) partial: Partial,
@@ -44,8 +47,7 @@ pub struct Shared {
     /// The terms of a home that was seen to list no key-bound state.
     pub(super) lists_no_state: Mutex<Option<Arc<Terms>>>,
     pub(super) peers: RwLock<Vec<Arc<Peer>>>,
-    /// Why home failed when last asked.
-    pub(super) home_error: Mutex<Option<String>>,
+    pub(super) health: HomeHealth,
     pub(super) feed: Mutex<FeedEvidence>,
     /// When the last check of the index against home began.
     pub(super) refreshed: Mutex<Option<Instant>>,
@@ -99,7 +101,7 @@ impl Shared {
 
     /// Whether the index has been checked against home, and home is serving.
     pub fn is_ready(&self) -> bool {
-        self.refreshed.lock().is_some() && self.home_error.lock().is_none()
+        self.refreshed.lock().is_some() && self.health.error().is_none()
     }
 
     /// A snapshot of the index that is at most a second behind home.
@@ -118,15 +120,35 @@ impl Shared {
         Ok(())
     }
 
-    /// Logs it when home goes down or comes back, once each.
-    pub(super) fn note_home(&self, error: Option<&HomeError>) {
-        let message = error.map(ToString::to_string);
-        let before = std::mem::replace(&mut *self.home_error.lock(), message.clone());
-        match (before, message) {
-            (None, Some(message)) => tracing::warn!("{message}; work waits until that is mended"),
-            (Some(_), None) => tracing::info!("home is serving again"),
-            _ => {}
+    /// Notes a failure of home, or of our disk.
+    pub(super) fn home_failed(&self, error: &HomeError) {
+        let duty = match error {
+            HomeError::Storing(_) => Duty::Storing,
+            HomeError::Showing(_) => Duty::Showing,
+            _ => Duty::Answering,
+        };
+        self.health.failed(duty, error);
+    }
+
+    /// Notes that home has done a duty. If it had been failing at that, the work that waited goes on at once.
+    pub(super) fn home_succeeded(&self, duty: Duty) {
+        if self.health.succeeded(duty, self.clock.now()) && !matches!(duty, Duty::Answering) {
+            self.home_is_back();
         }
+    }
+
+    pub(super) fn home_is_back(&self) {
+        self.peers.read().iter().for_each(|peer| peer.home_is_back());
+    }
+
+    /// Whether only what home's own feed offers may leave. Beside INN, `newsfeeds` has rules that we cannot see.
+    pub fn feed_decides(&self) -> bool {
+        let has_feed = self.config.server().is_some_and(|server| server.feed_password.is_some());
+        has_feed && self.config.listen.is_some() && self.network() == Network::Plain
+    }
+
+    pub(super) fn sends_to_anybody(&self) -> bool {
+        self.peers.read().iter().any(|peer| !peer.config.groups.is_nothing())
     }
 
     /// Runs work on the store off the network thread.

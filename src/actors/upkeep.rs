@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use actix::{Actor, AsyncContext, Context, Supervised, WrapFuture};
 
+use super::home_health::Duty;
 use super::schedule::DRIFT;
-use super::{Failure, HELD_BACK, Shared};
-use crate::protocol::{DAY, MINUTE, Refusal, Timestamp};
-use crate::store::{Entry, Reason, StoreError};
+use super::{Failure, HELD_BACK, Peer, Shared};
+use crate::protocol::{DAY, MINUTE, Timestamp};
+use crate::rules::Entry;
+use crate::store::{Flag, StoreError};
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 const TIDY_EVERY: Timestamp = MINUTE;
@@ -25,15 +27,21 @@ impl Actor for Upkeep {
     fn started(&mut self, context: &mut Context<Self>) {
         let shared = self.0.clone();
         let keep_up = async move {
-            let (mut tidied, mut was_held_back) = (None, false);
+            let (mut tidied, mut was_held_back, mut was_down) = (None, false, false);
             loop {
                 let now = shared.clock.now();
                 let is_due = tidied.is_none_or(|at: Timestamp| (now - at).abs() >= TIDY_EVERY);
                 match shared.look_in(is_due).await {
-                    Err(Failure::Home(error)) => shared.note_home(Some(&error)),
+                    Err(Failure::Home(error)) => {
+                        shared.home_failed(&error);
+                        was_down = true;
+                    }
                     Err(_) => {}
                     Ok(()) => {
-                        shared.note_home(None);
+                        shared.home_succeeded(Duty::Answering);
+                        if std::mem::take(&mut was_down) {
+                            shared.home_is_back();
+                        }
                         tidied = if is_due { Some(now) } else { tidied };
                     }
                 }
@@ -52,11 +60,12 @@ impl Supervised for Upkeep {}
 
 impl Shared {
     async fn look_in(self: &Arc<Self>, tidies: bool) -> Result<(), Failure> {
-        self.on_disk(|shared| shared.store.ensure_room()).await?;
+        self.on_disk(|shared| shared.store.ensure_writable()).await?;
         self.on_disk(Self::follow_clock).await?;
         self.home.terms().await?;
         if tidies {
             self.refresh_index().await?;
+            self.make_up_for_losses().await?;
             self.tidy().await?;
         }
         Ok(())
@@ -79,11 +88,7 @@ impl Shared {
         }
         if before.is_some_and(|before| before - now > DRIFT) {
             tracing::warn!("the clock has been set back; all that waits is tried again now");
-            let overdue = |entry: Entry| {
-                let is_open = entry.due.is_some() || entry.reason == Reason::Refused(Refusal::Expired);
-                let due = is_open.then(|| entry.due.unwrap_or(now).min(now));
-                Some(Entry { due, since: entry.since.min(now), ..entry })
-            };
+            let overdue = |entry: Entry| Some(entry.after_clock_set_back(now));
             for peer in self.peers() {
                 peer.inbound.revise(overdue)?;
                 peer.outbound.revise(overdue)?;
@@ -101,9 +106,9 @@ impl Shared {
         }
         // Ages are taken at the time before, so that one wrong reading of the clock drops nothing.
         let then = last.unwrap_or(now).min(now);
-        let matters = |entry: &Entry| entry.difference.is_some() || then - entry.since <= retention + DAY;
+        let matters = |entry: &Entry| !entry.is_outdated(then, retention);
         for peer in self.peers() {
-            peer.inbound.verify().and_then(|()| peer.outbound.verify())?;
+            self.mend_ledgers(&peer)?;
             peer.inbound.revise(|entry| Some(entry).filter(matters))?;
             let backlog = peer.outbound.totals().backlog();
             peer.outbound.revise(|entry| Some(entry).filter(matters))?;
@@ -119,6 +124,27 @@ impl Shared {
         }
         self.partial.prune(then)?;
         self.arrivals.forget_before(then - ARRIVALS_KEPT)?;
+        self.sets.handing_in.forget_before(then - ARRIVALS_KEPT)?;
+        self.sets.awaiting.forget_before(then - retention - DAY)?;
+        self.sets.fed.forget_before(then - retention - DAY)?;
+        self.roster.forget_removed(then)?;
         self.store.put(PRUNED, &now)
+    }
+
+    /// A ledger whose counts were wrong may have lost entries, which are then looked for again.
+    fn mend_ledgers(&self, peer: &Peer) -> Result<(), StoreError> {
+        if peer.inbound.mend()? {
+            tracing::error!(
+                peer = peer.config.name,
+                "its inbound ledger was damaged; asking for everything again"
+            );
+            peer.record.lock().schedule.start_over();
+            peer.save(&self.store)?;
+        }
+        if peer.outbound.mend()? {
+            tracing::error!(peer = peer.config.name, "its backlog was damaged; offering everything again");
+            self.store.raise(Flag::OffersLost)?;
+        }
+        Ok(())
     }
 }

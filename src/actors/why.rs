@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Shared;
-use crate::home::{GroupState, HomeError};
+use super::{Failure, Shared};
+use crate::home::{GroupState, HomeError, NotRead};
 use crate::protocol::{GroupId, MessageId, Timestamp};
 use crate::reconcile::Key;
-use crate::store::{Direction, Entry, Ledger, Reason, StoreError};
+use crate::rules::{Entry, Reason};
+use crate::store::{Direction, Ledger, StoreError};
 
 /// What is asked about.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,6 +80,10 @@ impl Shared {
             ..Explanation::default()
         };
         let mut explanation = self.at_home(&topic).await.unwrap_or_else(unanswered);
+        let withheld = match &explanation.held {
+            Some(id) => self.withheld(id).await.unwrap_or_default(),
+            None => Vec::new(),
+        };
         self.on_disk(move |shared| {
             if let Some(arrival) =
                 explanation.held.as_ref().map(|id| shared.arrivals.get(id)).transpose()?.flatten()
@@ -94,16 +99,46 @@ impl Shared {
                     );
                 }
             }
+            for mut standing in withheld {
+                let has_entry =
+                    |other: &Standing| other.peer == standing.peer && other.direction == Direction::Out;
+                if !explanation.peers.iter().any(has_entry)
+                    && explanation.source.as_ref() != Some(&standing.peer)
+                {
+                    standing.at = explanation.arrived.unwrap_or(standing.at);
+                    explanation.peers.push(standing);
+                }
+            }
             Ok(explanation)
         })
         .await
     }
 
+    /// The peers from which a rule keeps one of home's articles. That is worked out anew, and not stored.
+    async fn withheld(self: &Arc<Self>, id: &MessageId) -> Result<Vec<Standing>, Failure> {
+        let Some(Ok(article)) = self.home.parsed(&[id]).await?.pop() else { return Ok(Vec::new()) };
+        let manifest = self.home.manifests_of([article.group().clone()]).await?.into_values().next();
+        let is_fed = !self.shareable(vec![id.clone()]).await?.is_empty();
+        let (mut standings, now) = (Vec::new(), self.clock.now());
+        for peer in self.peers().iter().filter(|peer| !peer.config.groups.is_nothing()) {
+            let carried = self.carried_groups(peer, std::slice::from_ref(&article)).await?;
+            let verdict = peer
+                .recipient(self.network())
+                .may_get(&article, manifest.as_ref(), &|name| carried.contains(name));
+            let reason =
+                verdict.err().filter(|reason| !reason.is_undecided()).or((!is_fed).then_some(Reason::NotFed));
+            let entry = reason.map(|reason| Entry::queued(id.clone(), now, now).after_try(reason, now, None));
+            standings.extend(entry.map(|entry| Standing::of(&peer.config.name, Direction::Out, entry)));
+        }
+        Ok(standings)
+    }
+
     async fn at_home(&self, topic: &Topic) -> Result<Explanation, HomeError> {
         let (held, remark) = match topic {
-            Topic::Article(id) => match self.home.articles(&[id]).await?.pop().flatten() {
-                Some(_) => (Some(id.clone()), None),
-                None => (
+            Topic::Article(id) => match self.home.articles(&[id]).await?.pop() {
+                Some(Ok(_) | Err(NotRead::Refused(_))) => (Some(id.clone()), None),
+                Some(Err(NotRead::Failed(_, error))) => return Err(HomeError::Showing(error)),
+                Some(Err(NotRead::Gone)) | None => (
                     None,
                     (self.home.knows(&[id]).await? == [true])
                         .then(|| "home has had it, but it has expired or was withdrawn".into()),
@@ -154,20 +189,20 @@ fn entries(ledger: &Ledger, topic: &Topic, held: Option<&MessageId>) -> Result<V
 
 impl Standing {
     fn of(peer: &str, direction: Direction, entry: Entry) -> Self {
-        let state = match entry.reason {
+        let state = match entry.reason() {
             Reason::Queued => "queued",
-            Reason::Deferred | Reason::SetAside | Reason::HeldBack => "deferred",
+            reason if reason.is_undecided() || reason == Reason::HeldBack => "deferred",
             _ => "refused",
         };
         Self {
             peer: peer.to_owned(),
             direction,
-            id: entry.id,
             state: state.to_owned(),
-            reason: entry.reason.label().to_owned(),
-            explanation: entry.reason.to_string(),
-            at: entry.tried.unwrap_or(entry.since),
-            next_try: entry.due,
+            reason: entry.reason().label().to_owned(),
+            explanation: entry.reason().to_string(),
+            at: entry.tried().unwrap_or(entry.since()),
+            next_try: entry.due(),
+            id: entry.id,
         }
     }
 }

@@ -5,20 +5,23 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
+use tempfile::TempDir;
 
 use crate::actors::Engine;
-use crate::config::{Config, Keys, SecretError, engine_key};
+use crate::config::{Config, Keys, SecretError, engine_key, existing_engine_key};
 use crate::daemon::control::{Client, Request, Server};
 use crate::home::HomeError;
+use crate::protocol::SecretKey;
 use crate::runtime::Clock;
-use crate::store::StoreError;
+use crate::store::{Store, StoreError};
 
 /// A daemon has the store locked while it loads it, and answers only then.
 const DAEMON_START: Duration = Duration::from_secs(15);
 
 pub(super) enum Access {
     Daemon(Client),
-    Own(Engine),
+    /// With the directory of a store that only stands in for a missing one.
+    Own(Engine, Option<TempDir>),
 }
 
 impl Access {
@@ -30,6 +33,28 @@ impl Access {
     /// For a command that talks to home at most.
     pub async fn for_home(config: Config) -> anyhow::Result<Self> {
         Self::open(config, |config| engine_key(&config.data_dir).map(Keys::own)).await
+    }
+
+    /// For a command that only reads. It creates neither a key nor a store.
+    pub async fn for_looking(mut config: Config) -> anyhow::Result<Self> {
+        let data_dir = config.data_dir.clone();
+        let keys = |_: &Config| {
+            Ok(Keys::own(
+                existing_engine_key(&data_dir)?.unwrap_or_else(|| SecretKey::from_seed(rand::random())),
+            ))
+        };
+        if Store::exists(&data_dir) || Client::connect(&data_dir).await.is_some() {
+            return Self::open(config, keys).await;
+        }
+        let stand_in = TempDir::new()?;
+        config.data_dir = stand_in.path().into();
+        let engine = Engine::open(config.clone(), keys(&config)?, Clock::system(), Arc::default()).await?;
+        Ok(Self::Own(engine, Some(stand_in)))
+    }
+
+    /// Whether the engine has never run with this data directory, or that has been deleted.
+    pub fn lacks_store(&self) -> bool {
+        matches!(self, Self::Own(_, Some(_)))
     }
 
     async fn open(
@@ -45,7 +70,7 @@ impl Access {
                 Err(HomeError::Store(StoreError::InUse(_))) if started.elapsed() < DAEMON_START => {
                     tokio::time::sleep(Duration::from_millis(50)).await
                 }
-                opened => return Ok(Self::Own(opened?)),
+                opened => return Ok(Self::Own(opened?, None)),
             }
             if let Some(daemon) = Client::connect(&config.data_dir).await {
                 return Ok(Self::Daemon(daemon));
@@ -61,7 +86,7 @@ impl Access {
     pub async fn answer_others(&self) -> std::io::Result<Infallible> {
         match self {
             Self::Daemon(_) => std::future::pending().await,
-            Self::Own(engine) => Ok(Server::bind(&engine.shared().config.data_dir)
+            Self::Own(engine, _) => Ok(Server::bind(&engine.shared().config.data_dir)
                 .await?
                 .serve(engine, Request::only_looks)
                 .await),
@@ -71,7 +96,7 @@ impl Access {
     pub async fn ask<T: DeserializeOwned>(&self, request: Request) -> anyhow::Result<T> {
         let reply = match self {
             Self::Daemon(daemon) => daemon.ask(&request).await,
-            Self::Own(engine) => request.answer(engine).await,
+            Self::Own(engine, _) => request.answer(engine).await,
         };
         Ok(serde_json::from_value(reply.map_err(anyhow::Error::msg)?)?)
     }
@@ -80,7 +105,7 @@ impl Access {
     pub async fn close(self) -> anyhow::Result<()> {
         match self {
             Self::Daemon(_) => Ok(()),
-            Self::Own(engine) => Ok(engine.stop().await?),
+            Self::Own(engine, _) => Ok(engine.stop().await?),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::protocol::Timestamp;
 use crate::reconcile::completeness::Completeness;
 
 pub(super) async fn run(options: &Report) -> anyhow::Result<ExitCode> {
-    let access = Access::for_home(options.file.load()?).await?;
+    let access = Access::for_looking(options.file.load()?).await?;
     if access.is_daemon() {
         access.ask::<()>(Request::Refresh).await?;
     }
@@ -23,6 +23,8 @@ pub(super) async fn run(options: &Report) -> anyhow::Result<ExitCode> {
     }
     print(if access.is_daemon() {
         "The engine is running."
+    } else if access.lacks_store() {
+        "The engine is not running, and `data_dir` holds no store yet."
     } else {
         "The engine is not running; this is where it left off."
     });

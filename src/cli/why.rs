@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use super::access::Access;
 use super::{Report, ago, ahead, print, print_json};
 use crate::actors::{Explanation, Topic};
+use crate::config::existing_engine_key;
 use crate::daemon::control::Request;
 use crate::runtime::Clock;
 use crate::store::Direction;
@@ -19,8 +20,13 @@ pub(super) struct Options {
 }
 
 pub(super) async fn run(Options { topic, report }: Options) -> anyhow::Result<ExitCode> {
-    let explanation: Explanation =
-        Access::for_home(report.file.load()?).await?.ask(Request::Why(topic)).await?;
+    let config = report.file.load()?;
+    let explanation: Explanation = if existing_engine_key(&config.data_dir)?.is_some() {
+        Access::for_looking(config).await?.ask(Request::Why(topic)).await?
+    } else {
+        let remark = format!("home could not be asked ({} holds no key yet)", config.data_dir.display());
+        Explanation { remark: Some(remark), ..Explanation::default() }
+    };
     if report.json {
         print_json(&explanation)?;
         return Ok(ExitCode::SUCCESS);
@@ -36,9 +42,9 @@ pub(super) async fn run(Options { topic, report }: Options) -> anyhow::Result<Ex
             print(format_args!("held: home has {id}{arrival}"));
         }
         (None, Some(remark)) => print(format_args!("not held: {remark}")),
-        (None, None) if explanation.peers.is_empty() => {
-            print("not held, and no peer has listed or offered it; `instep sync` asks them now")
-        }
+        (None, None) if explanation.peers.is_empty() => print(
+            "not held, and no peer has listed or offered it, or the one that did had lost it; `instep sync` asks them now",
+        ),
         (None, None) => print("not held"),
     }
     for standing in &explanation.peers {

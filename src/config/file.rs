@@ -97,12 +97,9 @@ struct Peer {
     user: Option<Spanned<String>>,
     key: Option<Spanned<PublicKey>>,
     password: Option<Password>,
-    #[serde(default = "Wildmat::everything")]
-    groups: Wildmat,
-    #[serde(default = "Wildmat::everything")]
-    pull: Wildmat,
-    #[serde(default = "Wildmat::everything")]
-    accept: Wildmat,
+    groups: Option<Spanned<Wildmat>>,
+    pull: Option<Spanned<Wildmat>>,
+    accept: Option<Spanned<Wildmat>>,
     #[serde(default)]
     via_socks: bool,
     url: Option<Spanned<String>>,
@@ -207,6 +204,21 @@ fn name(text: &Spanned<String>) -> Result<String, Mistake> {
         return Err(mistake(text, "a name has 1 to 128 octets and no control characters"));
     }
     Ok(name.clone())
+}
+
+/// A pattern that was copied from `newsfeeds` must mean the same here, or else be refused.
+fn pattern(written: Option<Spanned<Wildmat>>) -> Result<Wildmat, Mistake> {
+    let Some(written) = written else { return Ok(Wildmat::everything()) };
+    let advice = match written.get_ref().foreign_character() {
+        None => return Ok(written.into_inner()),
+        Some('/') => "a pattern cannot hold /; distributions belong in home's newsfeeds",
+        Some(':') => {
+            "a pattern cannot hold a colon; write only the list of groups, and leave flags in newsfeeds"
+        }
+        Some('$') => "a pattern cannot hold $; write out what the variable stands for",
+        Some(_) => "a pattern cannot hold a backslash; to match * or ? itself, put it in [ ]",
+    };
+    Err(mistake(&written, advice))
 }
 
 fn prefixes(value: &Spanned<Value>) -> Result<(Option<Vec<String>>, Scope), Mistake> {
@@ -324,7 +336,8 @@ fn peers(written: Vec<Peer>, socks: Option<&Address>, directory: &Path) -> Resul
         let url = |text: &Spanned<String>| {
             let (address, base_path) = url(text.get_ref())
                 .ok_or_else(|| mistake(text, "write a URL such as \"http://example.onion:1121\""))?;
-            Ok(Url { proxy: proxy_for(&address, text.span().start)?, address, base_path })
+            // Dialled directly, the endpoint of a peer behind the proxy would see the operator's address.
+            Ok(Url { proxy: proxy_for(&address, text.span().start)?.or(proxy.clone()), address, base_path })
         };
         let url = peer.url.as_ref().map(url).transpose()?;
         let addresses = [&peer.address, peer.transit_address.as_ref().unwrap_or(&peer.address)];
@@ -351,9 +364,9 @@ fn peers(written: Vec<Peer>, socks: Option<&Address>, directory: &Path) -> Resul
             repair_days: NonZeroU16::new(peer.repair_days.unwrap_or(DEFAULT_REPAIR_DAYS)),
             key: peer.key.map(Spanned::into_inner),
             password: peer.password,
-            groups: peer.groups,
-            pull: peer.pull,
-            accept: peer.accept,
+            groups: pattern(peer.groups)?,
+            pull: pattern(peer.pull)?,
+            accept: pattern(peer.accept)?,
         });
     }
     Ok(peers)

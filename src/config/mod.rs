@@ -9,7 +9,7 @@ use std::num::{NonZeroU16, NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use secrets::{Keys, PASSPHRASE_VARIABLE, Password, SecretError, engine_key};
+pub use secrets::{Keys, PASSPHRASE_VARIABLE, Password, SecretError, engine_key, existing_engine_key};
 
 use crate::nntp::Address;
 use crate::protocol::{KeyBound, Policy, PublicKey, Wildmat};

@@ -14,6 +14,8 @@ use crate::protocol::{SecretKey, VaultError, open_vault};
 /// Where `unseenet-node` looks for its passphrase too.
 pub const PASSPHRASE_VARIABLE: &str = "UNSEENET_NODE_PASSPHRASE";
 
+const KEY_FILE: &str = "key";
+
 /// A secret shared with one peer.
 #[derive(Clone, PartialEq, serde::Deserialize)]
 #[serde(try_from = "toml::Value")]
@@ -92,6 +94,11 @@ impl Keys {
         Self { identity: engine.clone(), engine }
     }
 
+    /// Writes the engine's key to a data directory that has lost it. Returns whether that now holds this key.
+    pub fn restore(&self, data_dir: &Path) -> Result<bool, SecretError> {
+        Ok(keep_key(data_dir, &self.engine)?.public() == self.engine.public())
+    }
+
     /// Reads the keys, which may ask for a passphrase on the terminal.
     pub fn load(config: &Config) -> Result<Self, SecretError> {
         let engine = engine_key(&config.data_dir)?;
@@ -122,21 +129,37 @@ fn passphrase(server: &ServerConfig) -> Result<Zeroizing<String>, SecretError> {
 
 /// The engine's own key, made at first use. It has a file of its own, so that it outlives a damaged store.
 pub fn engine_key(data_dir: &Path) -> Result<SecretKey, SecretError> {
-    let path = data_dir.join("key");
-    if !path.exists() {
-        create_key(data_dir, &path).map_err(about(&path))?;
+    match existing_engine_key(data_dir)? {
+        Some(key) => Ok(key),
+        None => keep_key(data_dir, &SecretKey::from_seed(rand::random())),
     }
-    let text = Zeroizing::new(fs::read(&path).map_err(about(&path))?);
-    hex::FromHex::from_hex(text.trim_ascii())
-        .map(SecretKey::from_seed)
-        .map_err(|_| SecretError::NotAKey(path))
 }
 
-fn create_key(data_dir: &Path, path: &Path) -> io::Result<()> {
+/// The same, unless it has yet to be made.
+pub fn existing_engine_key(data_dir: &Path) -> Result<Option<SecretKey>, SecretError> {
+    let path = data_dir.join(KEY_FILE);
+    let text = match fs::read(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        text => Zeroizing::new(text.map_err(about(&path))?),
+    };
+    let seed = hex::FromHex::from_hex(text.trim_ascii()).map_err(|_| SecretError::NotAKey(path))?;
+    Ok(Some(SecretKey::from_seed(seed)))
+}
+
+/// Stores `key` unless there is one. Returns the one that is stored.
+fn keep_key(data_dir: &Path, key: &SecretKey) -> Result<SecretKey, SecretError> {
+    let path = data_dir.join(KEY_FILE);
+    if !path.exists() {
+        create_key(data_dir, &path, key).map_err(about(&path))?;
+    }
+    existing_engine_key(data_dir)?.ok_or(SecretError::NotAKey(path))
+}
+
+fn create_key(data_dir: &Path, path: &Path, key: &SecretKey) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(data_dir)?;
     // Temporary files are private, and appear under their name whole or not at all.
     let mut file = tempfile::NamedTempFile::new_in(data_dir)?;
-    writeln!(file, "{}", hex::encode(rand::random::<[u8; 32]>()))?;
+    writeln!(file, "{}", hex::encode(*key.seed()))?;
     file.as_file().sync_all()?;
     match file.persist_noclobber(path) {
         Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),

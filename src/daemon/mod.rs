@@ -17,8 +17,8 @@ use crate::actors::{Engine, Shared};
 use crate::config::{Config, ConfigError, Keys};
 use crate::home::HomeError;
 use crate::metrics::Metrics;
-use crate::runtime::{Clock, spawned};
-use crate::store::StoreError;
+use crate::runtime::{Clock, blocking, spawned};
+use crate::store::{Flag, StoreError};
 use crate::{http, listener};
 
 const REOPEN_EVERY: Duration = Duration::from_secs(1);
@@ -147,13 +147,16 @@ impl Daemon {
     }
 
     async fn keep_open(&self) -> DaemonError {
-        let mut is_first = true;
+        let (mut is_first, mut has_vanished) = (true, false);
         loop {
             let (engine, control) = match self.open(std::mem::take(&mut is_first)).await {
                 Ok((engine, control)) => (Rc::new(engine), control),
                 Err(error) => return error.into(),
             };
             let shared = engine.shared().clone();
+            if has_vanished {
+                self.refill_data_dir(shared.clone()).await;
+            }
             engine.keep_in_step();
             self.engine.replace(Some(engine.clone()));
             self.shared.send_replace(Some(shared.clone()));
@@ -164,12 +167,31 @@ impl Daemon {
                 self.repair.as_ref().map(|socket| http::repair::serve(shared.clone(), socket)),
             );
             tokio::select! {
-                fault = shared.store.fault() => tracing::error!("{fault}; opening the store anew"),
+                fault = shared.store.fault() => {
+                    tracing::error!("{fault}; opening the store anew");
+                    has_vanished = matches!(fault, StoreError::Vanished(_));
+                }
                 _ = async { tokio::join!(answering, repairing, control.serve(&engine, |_| true)) } => {}
             }
             self.engine.take();
             self.shared.send_replace(None);
         }
+    }
+
+    /// Gives a new data directory the key that is still in memory, and has the lost backlogs made anew.
+    async fn refill_data_dir(&self, shared: Arc<Shared>) {
+        blocking(move || {
+            match shared.keys.restore(&shared.config.data_dir) {
+                Ok(true) => {}
+                Ok(false) => tracing::error!(
+                    "the data directory has a new key, which home and peers must learn before the next start"
+                ),
+                Err(error) => tracing::error!("the engine's key cannot be written back: {error}"),
+            }
+            // A store that fails here is opened anew, which logs the cause.
+            let _ = shared.store.raise(Flag::OffersLost).and_then(|()| shared.store.sync());
+        })
+        .await
     }
 
     /// Waits out a full disk. When reopening, it waits out everything: the old store may still be closing.

@@ -4,7 +4,7 @@ mod embedded;
 mod rounds;
 mod server;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -21,8 +21,9 @@ use crate::protocol::{
     Article, BlobId, GroupId, MessageId, Network, NodeInfo, PublicKey, Refusal, Timestamp, Wildmat,
 };
 use crate::reconcile::{ExchangeError, Index};
+use crate::rules::Reason;
 use crate::runtime::Clock;
-use crate::store::{Reason, Store, StoreError};
+use crate::store::{Store, StoreError};
 
 /// Why home cannot serve now. This never says anything about an article.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -30,6 +31,12 @@ pub enum HomeError {
     /// The server is down or misbehaves.
     #[error("home: {0}")]
     Link(#[from] NntpError),
+    /// The server answers, but fails at every article that it is given.
+    #[error("home cannot store articles (look for a full disk or a locked database in its log): {0}")]
+    Storing(NntpError),
+    /// The server answers, but not with the articles that it has listed.
+    #[error("home does not show its articles to the engine: {0}")]
+    Showing(NntpError),
     /// The server does not list the engine.
     #[error(
         "home does not take the engine for a peer: add a [[peer]] with key = \"{0}\" to its node.toml and \
@@ -91,6 +98,27 @@ impl From<Refusal> for Outcome {
     }
 }
 
+/// What became of a batch handed to home.
+pub struct Taken {
+    /// Each article's outcome. One that was never tried is declined as [`Reason::Queued`].
+    pub outcomes: Vec<Outcome>,
+    /// What ended the batch early.
+    pub failure: Option<NntpError>,
+    /// What went wrong with the last article that is declined as [`Reason::HomeFailed`].
+    pub error: Option<NntpError>,
+}
+
+/// Why home did not give an article.
+#[derive(Clone, Debug)]
+pub enum NotRead {
+    /// It does not have it.
+    Gone,
+    /// It is too large, or does not pass our screen.
+    Refused(Refusal),
+    /// Home failed at it. The reason tells whose fault that is.
+    Failed(Reason, NntpError),
+}
+
 /// What `GROUP` says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GroupState {
@@ -133,10 +161,20 @@ pub trait Home: Send + Sync {
     async fn knows(&self, ids: &[&MessageId]) -> Result<Vec<bool>, HomeError>;
 
     /// Articles by Message-ID.
-    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Option<Bytes>>, HomeError>;
+    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Result<Bytes, NotRead>>, HomeError>;
 
     /// The current manifests of distinct groups, with their Message-IDs.
     async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, HomeError>;
+
+    /// A closed group's key updates with their epochs. The list is up to date unless it has `epoch`.
+    async fn key_updates(&self, _group: &GroupId, _epoch: u64) -> Result<Vec<(u64, MessageId)>, HomeError> {
+        Ok(Vec::new())
+    }
+
+    /// Those of these newsgroups that home carries.
+    async fn carried(&self, _names: BTreeSet<String>) -> Result<BTreeSet<String>, HomeError> {
+        Ok(BTreeSet::new())
+    }
 
     /// The ordinary groups.
     async fn groups(&self) -> Result<Vec<GroupId>, HomeError>;
@@ -163,7 +201,7 @@ pub trait Home: Send + Sync {
     fn examine(&self, article: &Article) -> Result<(), Refusal>;
 
     /// Hands in checked and examined articles, prerequisites first. They are safe after [`Self::flush`].
-    async fn take(&self, articles: Vec<Article>) -> Result<Vec<Outcome>, HomeError>;
+    async fn take(&self, articles: Vec<Article>) -> Result<Taken, HomeError>;
 
     /// Returns once all that was taken would survive a power cut.
     async fn flush(&self) -> Result<(), HomeError>;
@@ -200,37 +238,33 @@ impl dyn Home {
         let mut groups: Vec<_> = groups.into_iter().collect();
         groups.sort_unstable();
         groups.dedup();
-        let manifests = parse_all(
-            Network::Unseenet,
-            self.manifests(&groups).await?.into_iter().map(|found| Some(found?.1)),
-        )
-        .await;
+        let found = self.manifests(&groups).await?;
+        let found = found.into_iter().map(|found| found.ok_or(NotRead::Gone)).collect();
+        let manifests = parse_all(Network::Unseenet, found).await;
         Ok(groups
             .into_iter()
             .zip(manifests)
-            .filter_map(|(group, manifest)| Some((group, manifest?.ok()?)))
+            .filter_map(|(group, manifest)| Some((group, manifest.ok()?)))
             .collect())
     }
 
-    /// Articles by Message-ID, parsed. One that our screen refuses gives the reason.
-    pub async fn parsed(
-        &self,
-        ids: &[&MessageId],
-    ) -> Result<Vec<Option<Result<Article, Refusal>>>, HomeError> {
-        Ok(parse_all(self.network().await?, self.articles(ids).await?).await)
+    /// Articles by Message-ID, parsed.
+    pub async fn parsed(&self, ids: &[&MessageId]) -> Result<Vec<Result<Article, NotRead>>, HomeError> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let read =
+            ids.iter().zip(self.articles(ids).await?).map(|(&id, raw)| Ok((id.clone(), raw?))).collect();
+        Ok(parse_all(self.network().await?, read).await)
     }
 }
 
 async fn parse_all(
     network: Network,
-    articles: impl IntoIterator<Item = Option<Bytes>>,
-) -> Vec<Option<Result<Article, Refusal>>> {
-    let articles: Vec<_> = articles.into_iter().collect();
-    if articles.iter().all(Option::is_none) {
-        return vec![None; articles.len()];
-    }
-    crate::runtime::blocking(move || {
-        articles.into_iter().map(|raw| raw.map(|raw| network.parse(raw))).collect()
-    })
-    .await
+    articles: Vec<Result<(MessageId, Bytes), NotRead>>,
+) -> Vec<Result<Article, NotRead>> {
+    let is_work = articles.iter().any(Result::is_ok);
+    let parse = move |(id, raw)| network.parse(&id, raw).map_err(NotRead::Refused);
+    let parse_all = move || articles.into_iter().map(|read| read.and_then(parse)).collect();
+    if is_work { crate::runtime::blocking(parse_all).await } else { parse_all() }
 }

@@ -17,7 +17,10 @@ const OWN: [&str; 11] = [
     "UNSEENET-MANIFESTS 256",
 ];
 /// Beside a plain server, where a stranger may only log in.
-const PLAIN: [&str; 2] = ["VERSION 2\r\nAUTHINFO USER\r\n", "VERSION 2\r\nIHAVE\r\nSTREAMING\r\nNEWNEWS\r\n"];
+const PLAIN: [&str; 2] = [
+    "VERSION 2\r\nAUTHINFO USER\r\n",
+    "VERSION 2\r\nIMPLEMENTATION instep\r\nIHAVE\r\nSTREAMING\r\nNEWNEWS\r\n",
+];
 /// A server's capabilities that hold through the relay.
 const RELAYED: [&str; 7] =
     ["READER", "POST", "LIST", "OVER", "UNSEENET-WATCH", "UNSEENET-SEALEDBOX2", "UNSEENET-BLOB"];

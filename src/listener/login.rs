@@ -48,8 +48,8 @@ impl Session {
             let is_same = |now: &Arc<Peer>| {
                 (now.config.key, &now.config.password) == (peer.config.key, &peer.config.password)
             };
-            *peer =
-                self.shared.peer(&peer.config.name).filter(is_same).ok_or(End::Saying("400 log in again"))?;
+            // A node drops the article that it is offering on a 400, but keeps it if the connection just ends.
+            *peer = self.shared.peer(&peer.config.name).filter(is_same).ok_or(End::Abruptly)?;
         }
         Ok(())
     }

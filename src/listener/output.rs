@@ -3,7 +3,6 @@
 use std::fmt::Display;
 use std::io::Write;
 
-use crate::nntp::framing::write_block;
 use crate::nntp::{NntpError, Writer};
 
 /// Replies are gathered up to this size before they are written.
@@ -22,7 +21,7 @@ impl Output {
 
     pub fn block(&mut self, status: impl Display, content: &[u8]) {
         self.line(status);
-        write_block(&mut self.buffer, content);
+        self.writer.framing.write_block(&mut self.buffer, content);
     }
 
     pub async fn flush(&mut self) -> Result<(), NntpError> {

@@ -1,15 +1,17 @@
 //! Reading articles: `GROUP`, `ARTICLE`, `HEAD`, `BODY`, `STAT`, `HDR`, `NEWNEWS` and `BLOB`.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 
+use super::login::Caller;
 use super::output::Output;
 use super::request::Part;
 use super::session::{End, Session};
 use crate::actors::BlobAnswer;
-use crate::home::{GroupState, Ids};
+use crate::home::{GroupState, Ids, NotRead};
 use crate::protocol::{Article, BlobId, GroupId, MessageId, Timestamp, Wildmat};
 
 /// What one `NEWNEWS` counts for against the rate limit: home may have to go through all that it holds.
@@ -17,15 +19,26 @@ pub(super) const NEWNEWS_COST: usize = 5000;
 
 impl Session {
     pub(super) async fn read_by_id(&mut self, reads: Vec<(Part, MessageId)>) -> Result<(), End> {
+        self.frame_as_home_does().await?;
         let articles = self.shared.home.articles(&reads.iter().map(|(_, id)| id).collect::<Vec<_>>()).await?;
+        let ids = reads.iter().map(|(_, id)| id.clone()).collect();
+        let shareable: HashSet<_> = self.readable(ids).await?.into_iter().collect();
         for ((part, id), raw) in reads.into_iter().zip(articles) {
             match raw {
-                Some(raw) => write_part(&mut self.out, &part, 0, &id, raw),
-                None => self.out.line("430 no such article"),
+                Ok(raw) if shareable.contains(&id) => write_part(&mut self.out, &part, 0, &id, raw),
+                Err(NotRead::Failed(..)) if shareable.contains(&id) => {
+                    self.out.line("403 cannot read it now")
+                }
+                _ => self.out.line("430 no such article"),
             }
             self.out.flush_if_full().await?;
         }
         Ok(())
+    }
+
+    /// Those of home's articles that the caller may know of.
+    async fn readable(&mut self, ids: Vec<MessageId>) -> Result<Vec<MessageId>, End> {
+        if matches!(self.caller, Caller::Home) { Ok(ids) } else { Ok(self.shared.shareable(ids).await?) }
     }
 
     pub(super) async fn select(&mut self, group: Option<GroupId>) -> Result<(), End> {
@@ -96,7 +109,7 @@ impl Session {
         self.out.line("230 new articles follow");
         // A list that is cut short must not end in a dot, or the client would move its cursor.
         while let Some(ids) = listed.try_next().await.map_err(|_| End::Abruptly)? {
-            for id in ids {
+            for id in self.readable(ids).await.map_err(|_| End::Abruptly)? {
                 id.write_to(&mut self.out.buffer);
                 self.out.buffer.extend_from_slice(b"\r\n");
                 self.out.flush_if_full().await?;

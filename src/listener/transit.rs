@@ -9,9 +9,10 @@ use super::login::Caller;
 use super::request::Request;
 use super::session::{End, Session};
 use crate::actors::Failure;
-use crate::home::Outcome;
-use crate::protocol::{MAX_ARTICLE, MessageId};
-use crate::store::Reason;
+use crate::home::{HomeError, Outcome};
+use crate::nntp::framing::Framing;
+use crate::protocol::{MessageId, Network};
+use crate::rules::Reason;
 
 const NOT_A_PEER: &str = "480 log in as a peer first";
 const LATER: Outcome = Outcome::Declined(Reason::Deferred);
@@ -19,7 +20,10 @@ const LATER: Outcome = Outcome::Declined(Reason::Deferred);
 /// One streaming command with its article.
 pub(super) enum Offer {
     Check(MessageId),
-    TakeThis(MessageId, Bytes),
+    /// With None for an article that is too large.
+    TakeThis(MessageId, Option<Bytes>),
+    /// It came before home had shown its kind, on which the limit and the framing depend.
+    TooEarly(MessageId),
     Malformed,
 }
 
@@ -27,6 +31,12 @@ impl Offer {
     pub async fn read(session: &mut Session, request: Request) -> Result<Self, End> {
         Ok(match request {
             Request::Check(id) => Self::Check(id),
+            Request::TakeThis(id) if session.frame_as_home_does().await.is_err() => {
+                // No sender's block ends sooner under this framing than under its own.
+                session.reader.set_framing(Framing::Crlf);
+                session.article().await?;
+                id.map_or(Self::Malformed, Self::TooEarly)
+            }
             Request::TakeThis(id) => id
                 .zip(Some(session.article().await?))
                 .map_or(Self::Malformed, |(id, raw)| Self::TakeThis(id, raw)),
@@ -36,16 +46,29 @@ impl Offer {
 }
 
 impl Session {
-    /// The article that follows. One past the limit is replaced by a block just past it.
-    pub(super) async fn article_block(&mut self) -> Result<Bytes, End> {
-        static OVERSIZED: [u8; MAX_ARTICLE + 1] = [b'x'; _];
-        Ok(self.block(self.shared.largest_article() + 1024).await?.unwrap_or(Bytes::from_static(&OVERSIZED)))
+    /// Makes the connection divide blocks as home would have.
+    pub(super) async fn frame_as_home_does(&mut self) -> Result<(), HomeError> {
+        let framing = match self.shared.home.network().await? {
+            Network::Unseenet => Framing::LineFeed,
+            Network::Plain => Framing::Crlf,
+        };
+        self.reader.set_framing(framing);
+        self.out.writer.framing = framing;
+        Ok(())
     }
 
-    /// The article of an offer. A stranger's is dropped.
-    async fn article(&mut self) -> Result<Bytes, End> {
-        let article = self.article_block().await?;
-        Ok(if self.caller.is_stranger() { Bytes::new() } else { article })
+    /// The most octets of an article that are read into memory.
+    pub(super) fn article_limit(&self) -> usize {
+        self.shared.largest_article() + 1024
+    }
+
+    /// The article of an offer, or None if it is too large. A stranger's is dropped.
+    async fn article(&mut self) -> Result<Option<Bytes>, End> {
+        if self.caller.is_stranger() {
+            return self.block(self.article_limit()).await.map(|_| None);
+        }
+        // A sender that is cut off would offer the same article for ever.
+        Ok(self.reader.block_within(self.article_limit()).await?)
     }
 
     pub(super) async fn stream(&mut self, offers: Vec<Offer>) -> Result<(), End> {
@@ -58,7 +81,7 @@ impl Session {
             match offer {
                 Offer::Check(id) => ids.push(id.clone()),
                 Offer::TakeThis(id, raw) => copies.push((id.clone(), raw.clone())),
-                Offer::Malformed => {}
+                Offer::TooEarly(_) | Offer::Malformed => {}
             }
         }
         let mut taken = self.take(copies).await.unwrap_or_default().into_iter();
@@ -78,6 +101,7 @@ impl Session {
                     }
                     code => self.out.line(format_args!("{code} {id}")),
                 },
+                Offer::TooEarly(id) => self.out.line(format_args!("431 {id}")),
                 Offer::Malformed => self.out.line("501 no Message-ID"),
             }
         }
@@ -93,6 +117,7 @@ impl Session {
             match self.consider(vec![id.clone()]).await.unwrap_or_default().pop().unwrap_or(Some(LATER)) {
                 Some(outcome) => code(outcome, [435, 436, 435]),
                 None => {
+                    self.frame_as_home_does().await?;
                     self.out.line("335 send it");
                     self.out.flush().await?;
                     let raw = self.article().await?;
@@ -121,16 +146,12 @@ impl Session {
         }
     }
 
-    async fn take(&mut self, copies: Vec<(MessageId, Bytes)>) -> Result<Vec<Outcome>, Failure> {
+    async fn take(&mut self, copies: Vec<(MessageId, Option<Bytes>)>) -> Result<Vec<Outcome>, Failure> {
         let all_accepted = vec![Outcome::Accepted; copies.len()];
         match &self.caller {
             _ if copies.is_empty() => Ok(Vec::new()),
             Caller::Peer(peer) => self.shared.receive(peer, &mut self.promised, copies).await,
-            _ => self
-                .shared
-                .receive_from_home(copies.into_iter().map(|(_, raw)| raw).collect())
-                .await
-                .map(|()| all_accepted),
+            _ => self.shared.receive_from_home(copies).await.map(|()| all_accepted),
         }
     }
 }
@@ -138,7 +159,7 @@ impl Session {
 fn code(outcome: Outcome, [accepted, later, declined]: [u16; 3]) -> u16 {
     match outcome {
         Outcome::Accepted => accepted,
-        Outcome::Declined(reason) if reason.is_backlog() => later,
+        Outcome::Declined(reason) if reason.is_undecided() => later,
         Outcome::Duplicate | Outcome::Declined(_) => declined,
     }
 }

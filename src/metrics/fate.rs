@@ -1,7 +1,8 @@
 //! The `outcome` label of `instep_articles_total`.
 
 use crate::home::Outcome;
-use crate::store::{Direction, Reason};
+use crate::rules::Reason;
+use crate::store::Direction;
 
 /// What became of one article on its way, in the words of news operators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,11 +36,13 @@ impl Fate {
             Self::Accepted => "accepted",
             Self::Duplicate => "duplicate",
             Self::Missing => "missing",
-            Self::Declined(Reason::Queued | Reason::Deferred | Reason::SetAside | Reason::HeldBack) => {
-                "deferred"
-            }
+            Self::Declined(reason) if reason.is_undecided() || reason == Reason::HeldBack => "deferred",
             Self::Declined(Reason::Rejected) => "rejected",
-            Self::Declined(Reason::NotSent | Reason::Refused(_)) if direction == Direction::Out => "withheld",
+            Self::Declined(Reason::NotSent | Reason::InPath | Reason::Refused(_))
+                if direction == Direction::Out =>
+            {
+                "withheld"
+            }
             Self::Declined(_) => "refused",
         }
     }

@@ -103,7 +103,7 @@ impl Default for Metrics {
             "Time for a reconciliation, with its fetching.",
         ));
         Self {
-            home_up: new.gauge("home_up", "1 if home answered the last time that it was asked."),
+            home_up: new.gauge("home_up", "1 while home answers, stores articles and shows them."),
             index_items: new.gauge("index_items", "Key-bound manifests that home holds."),
             filling_held_back: new
                 .gauge("filling_held_back", "1 while max_aged_manifests keeps manifests from home."),

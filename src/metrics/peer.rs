@@ -7,7 +7,8 @@ use prometheus::{Histogram, IntCounter, IntCounterVec, IntGauge};
 use super::{Fate, Metrics, REPAIR_WAYS, TRIGGERS, Tally};
 use crate::nntp::{NntpError, Traffic};
 use crate::reconcile::completeness::Completeness;
-use crate::store::{Direction, Reason};
+use crate::rules::Reason;
+use crate::store::Direction;
 
 const DIRECTIONS: [Direction; 2] = [Direction::In, Direction::Out];
 
@@ -72,8 +73,7 @@ impl Metrics {
             lacking_by_policy,
         ] = self.gauges.each_ref().map(|all| all.with_label_values(&[name]));
         let [received, sent] = DIRECTIONS.map(|way| self.octets.with_label_values(&[name, way.label()]));
-        let reasons: Vec<_> =
-            Reason::all().filter(|&reason| reason != Reason::Queued).map(Reason::label).collect();
+        let reasons: Vec<_> = Reason::all_verdicts().map(Reason::label).collect();
         PeerMetrics {
             articles: by_direction(&self.articles, &Fate::OUTCOMES),
             refusals: by_direction(&self.refusals, &reasons),

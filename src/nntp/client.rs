@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 
 use super::command::Expectation;
+use super::framing::Framing;
 use super::{Command, Connection, NntpError, Reader, Reply, Writer};
 
 /// Batches that may be on their way at once. Callers bound their own share.
@@ -16,6 +17,7 @@ const SLOWEST_UPLOAD: f64 = 16_384.0;
 #[derive(Clone)]
 pub(super) struct Client {
     batches: mpsc::Sender<(Vec<u8>, Awaited)>,
+    framing: Framing,
 }
 
 struct Awaited {
@@ -34,6 +36,7 @@ pub(super) struct Outcome {
 
 impl Client {
     pub fn spawn(Connection { reader, writer }: Connection) -> Self {
+        let framing = writer.framing;
         let (batches, queued) = mpsc::channel(BATCHES_AHEAD);
         let (written, awaited) = mpsc::channel(BATCHES_AHEAD);
         tokio::spawn(async move {
@@ -48,7 +51,7 @@ impl Client {
                 () = read(reader, awaited) => {}
             }
         });
-        Self { batches }
+        Self { batches, framing }
     }
 
     pub fn is_open(&self) -> bool {
@@ -57,7 +60,7 @@ impl Client {
 
     /// Writes the commands with nothing in between, and waits for their replies.
     pub async fn send(&self, commands: &[Command]) -> Outcome {
-        let octets = commands.iter().map(|command| command.octets.as_slice()).collect::<Vec<_>>().concat();
+        let octets = Command::encode(commands, self.framing);
         let (outcome, received) = oneshot::channel();
         let awaited = Awaited { expectations: commands.iter().map(Command::expectation).collect(), outcome };
         // If the connection is gone, `outcome` is dropped, which the line below reports.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 
-use super::framing::write_block;
+use super::framing::Framing;
 use super::{Listing, NntpError, Reader, harmless};
 use crate::protocol::{BlobId, GroupId, MAX_ARTICLE, MessageId};
 
@@ -21,8 +21,10 @@ const BLOB: usize = (4 << 20) + 40;
 #[derive(Clone)]
 pub struct Command {
     name: &'static str,
-    pub(super) octets: Vec<u8>,
-    pub(super) shape: Shape,
+    line: Vec<u8>,
+    /// The content is framed only when it is written, since that depends on the server.
+    block: Option<Bytes>,
+    shape: Shape,
 }
 
 /// What follows the status line when the command succeeds.
@@ -40,7 +42,7 @@ impl Command {
     pub fn new(name: &'static str, arguments: impl std::fmt::Display) -> Self {
         let line = format!("{name} {arguments}");
         let line = line.strip_suffix(' ').unwrap_or(&line);
-        Self { name, octets: [line.as_bytes(), b"\r\n"].concat(), shape: Shape::Nothing }
+        Self { name, line: [line.as_bytes(), b"\r\n"].concat(), block: None, shape: Shape::Nothing }
     }
 
     /// A command whose last argument is a Message-ID.
@@ -50,12 +52,12 @@ impl Command {
         octets.push(b' ');
         id.write_to(&mut octets);
         octets.extend_from_slice(b"\r\n");
-        Self { name, octets, shape: Shape::Nothing }
+        Self { name, line: octets, block: None, shape: Shape::Nothing }
     }
 
     /// A block on its own, after a go-ahead.
-    pub fn continuation(name: &'static str, content: &[u8]) -> Self {
-        Self { name, octets: Vec::new(), shape: Shape::Nothing }.sending(content)
+    pub fn continuation(name: &'static str, content: Bytes) -> Self {
+        Self { name, line: Vec::new(), block: Some(content), shape: Shape::Nothing }
     }
 
     /// `XUN-MANIFESTS` (UN-RFC 0041 §2).
@@ -67,7 +69,7 @@ impl Command {
         let lines: String = groups.iter().map(line).collect();
         Self {
             shape: Shape::Manifests { count: groups.len() },
-            ..Self::new("XUN-MANIFESTS", "").sending(lines.as_bytes())
+            ..Self::new("XUN-MANIFESTS", "").sending(lines.into())
         }
     }
 
@@ -77,10 +79,8 @@ impl Command {
     }
 
     /// Appends a block to the command.
-    pub fn sending(mut self, content: &[u8]) -> Self {
-        self.octets.reserve(content.len() + 8);
-        write_block(&mut self.octets, content);
-        self
+    pub fn sending(self, content: Bytes) -> Self {
+        Self { block: Some(content), ..self }
     }
 
     /// A reply with this code has a block of at most `limit` octets.
@@ -99,7 +99,21 @@ impl Command {
     }
 
     pub(super) fn expectation(&self) -> Expectation {
-        Expectation { command: self.name, shape: self.shape.clone(), sent: self.octets.len() }
+        Expectation { command: self.name, shape: self.shape.clone(), sent: self.size() }
+    }
+
+    /// The commands as they go on the wire.
+    pub(super) fn encode(commands: &[Self], framing: Framing) -> Vec<u8> {
+        let mut octets = Vec::with_capacity(commands.iter().map(|command| command.size() + 8).sum());
+        for Self { line, block, .. } in commands {
+            octets.extend_from_slice(line);
+            block.iter().for_each(|content| framing.write_block(&mut octets, content));
+        }
+        octets
+    }
+
+    fn size(&self) -> usize {
+        self.line.len() + self.block.as_ref().map_or(0, Bytes::len)
     }
 }
 

@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::acks::Acks;
-use super::framing::{Frames, Piece, TooLarge};
+use super::framing::{Frames, Framing, Piece, TooLarge};
 use super::{NntpError, Socket};
 
 /// A frame earns more time as it arrives, but only at this many octets a second, so that dripping is no use.
@@ -61,8 +61,13 @@ impl Connection {
                 patience,
                 received,
             },
-            writer: Writer { output, patience, sent },
+            writer: Writer { output, patience, sent, framing: Framing::default() },
         }
+    }
+
+    pub(super) fn set_framing(&mut self, framing: Framing) {
+        self.reader.set_framing(framing);
+        self.writer.framing = framing;
     }
 }
 
@@ -86,6 +91,19 @@ impl Reader {
     /// A whole block.
     pub async fn block(&mut self, limit: usize) -> Result<Bytes, NntpError> {
         self.frame(|frames| frames.block(limit)).await
+    }
+
+    /// A whole block, or None for one past the limit, which is read to its end and dropped.
+    pub async fn block_within(&mut self, limit: usize) -> Result<Option<Bytes>, NntpError> {
+        match self.block(limit).await {
+            Err(NntpError::TooLarge(_)) => self.frame(|frames| Ok(frames.skip_block().then_some(None))).await,
+            block => block.map(Some),
+        }
+    }
+
+    /// Sets how the blocks from here on are divided.
+    pub fn set_framing(&mut self, framing: Framing) {
+        self.frames.framing = framing;
     }
 
     /// The next piece of a block of any length.
@@ -147,6 +165,8 @@ impl Reader {
 pub struct Writer {
     output: Output,
     sent: Option<IntCounter>,
+    /// How the other side divides the blocks that it gets.
+    pub framing: Framing,
     /// How long the other side may refuse to read.
     pub patience: Duration,
 }

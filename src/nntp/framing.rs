@@ -1,9 +1,55 @@
 //! Lines and dot-terminated blocks (RFC 3977 §3.1), without I/O.
-//!
-//! A lone LF ends a line too, both when reading and when stuffing dots, so that no server can see the end of
-//! a block where we saw none.
 
 use bytes::{Buf, Bytes, BytesMut};
+
+/// Where the other side of a connection sees the lines of a block, and so its end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Framing {
+    /// Every line feed ends a line, as at an Unseenet node.
+    #[default]
+    LineFeed,
+    /// Only CRLF ends a line, as in INN. Bare line feeds are content.
+    Crlf,
+    /// A plain server that may do either. We read as from INN, and write what is safe for both.
+    Unknown,
+}
+
+impl Framing {
+    /// Whether `octets` ends with the end of a line.
+    fn ends_line(self, octets: &[u8]) -> bool {
+        octets.ends_with(if self == Self::LineFeed { b"\n" } else { b"\r\n" })
+    }
+
+    /// Whether the dot that begins `rest` must be doubled, where `before` ends in a line feed.
+    fn stuffs(self, before: &[u8], rest: &[u8]) -> bool {
+        let is_alone = || rest[1..].iter().find(|&&octet| octet != b'\r').is_none_or(|&next| next == b'\n');
+        rest.starts_with(b".") && (self.ends_line(before) || (self == Self::Unknown && is_alone()))
+    }
+
+    /// Appends `content` as a block: leading dots doubled, and the final dot.
+    pub fn write_block(self, out: &mut Vec<u8>, content: &[u8]) {
+        self.write_lines(out, content);
+        out.extend_from_slice(b".\r\n");
+    }
+
+    /// Appends some lines of a block.
+    pub fn write_lines(self, out: &mut Vec<u8>, content: &[u8]) {
+        if content.starts_with(b".") {
+            out.push(b'.');
+        }
+        let mut written = 0;
+        for line_start in memchr::memchr_iter(b'\n', content).map(|at| at + 1) {
+            if self.stuffs(&content[..line_start], &content[line_start..]) {
+                out.extend_from_slice(&content[written..=line_start]);
+                written = line_start;
+            }
+        }
+        out.extend_from_slice(&content[written..]);
+        if !content.is_empty() && !self.ends_line(content) {
+            out.extend_from_slice(b"\r\n");
+        }
+    }
+}
 
 /// A line or block passed this limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +60,8 @@ pub struct TooLarge(pub usize);
 pub struct Frames {
     /// Where the socket's octets go.
     pub buffer: BytesMut,
+    /// How blocks are divided. Commands and status lines end at any line feed.
+    pub framing: Framing,
     /// How far the buffer has been searched, so that a frame that arrives in drops is searched once.
     searched: usize,
     /// Where the line being searched begins.
@@ -51,8 +99,7 @@ impl Frames {
 
     /// Takes the rest of a block, or whole lines of it once they come to `size` octets.
     pub fn piece(&mut self, size: usize, limit: usize) -> Result<Option<Piece>, TooLarge> {
-        while let Some(end) = self.next_line_end() {
-            let start = std::mem::replace(&mut self.line_start, end);
+        while let Some((start, end)) = self.next_block_line() {
             match &self.buffer[start..end] {
                 b".\r\n" | b".\n" => {
                     let lines = self.take_unstuffed(start);
@@ -74,9 +121,32 @@ impl Frames {
         if certain > limit { Err(TooLarge(limit)) } else { Ok(None) }
     }
 
+    /// Drops the rest of a block that was too large, however long its lines are. Returns whether it has ended.
+    pub fn skip_block(&mut self) -> bool {
+        while let Some((start, end)) = self.next_block_line() {
+            if matches!(&self.buffer[start..end], b".\r\n" | b".\n") {
+                self.take(end);
+                return true;
+            }
+        }
+        // Three octets of a longer line are enough to show that it is not the final dot.
+        self.take(self.line_start.max(self.buffer.len().saturating_sub(3)));
+        false
+    }
+
     /// Takes exactly `count` octets.
     pub fn octets(&mut self, count: usize) -> Option<Bytes> {
         (self.buffer.len() >= count).then(|| self.take(count).freeze())
+    }
+
+    /// Where the next whole line of a block begins and ends.
+    fn next_block_line(&mut self) -> Option<(usize, usize)> {
+        loop {
+            let end = self.next_line_end()?;
+            if self.framing.ends_line(&self.buffer[..end]) {
+                return Some((std::mem::replace(&mut self.line_start, end), end));
+            }
+        }
     }
 
     fn next_line_end(&mut self) -> Option<usize> {
@@ -94,35 +164,12 @@ impl Frames {
         if self.stuffed_lines == 0 {
             return self.take(count).freeze();
         }
-        let mut plain = Vec::with_capacity(count);
-        for line in self.take(count).split_inclusive(|&octet| octet == b'\n') {
-            plain.extend_from_slice(line.strip_prefix(b".").unwrap_or(line));
+        let (mut plain, mut begins_line) = (Vec::with_capacity(count), true);
+        for part in self.take(count).split_inclusive(|&octet| octet == b'\n') {
+            plain.extend_from_slice(part.strip_prefix(b".").filter(|_| begins_line).unwrap_or(part));
+            begins_line = self.framing.ends_line(part);
         }
         plain.into()
-    }
-}
-
-/// Appends `content` as a block: leading dots doubled, and the final dot.
-pub fn write_block(out: &mut Vec<u8>, content: &[u8]) {
-    write_lines(out, content);
-    out.extend_from_slice(b".\r\n");
-}
-
-/// Appends some lines of a block.
-pub fn write_lines(out: &mut Vec<u8>, content: &[u8]) {
-    if content.starts_with(b".") {
-        out.push(b'.');
-    }
-    let mut written = 0;
-    for line_start in memchr::memchr_iter(b'\n', content).map(|at| at + 1) {
-        if content.get(line_start) == Some(&b'.') {
-            out.extend_from_slice(&content[written..=line_start]);
-            written = line_start;
-        }
-    }
-    out.extend_from_slice(&content[written..]);
-    if content.last().is_some_and(|&octet| octet != b'\n') {
-        out.extend_from_slice(b"\r\n");
     }
 }
 
@@ -141,7 +188,7 @@ mod tests {
     fn a_block_survives_being_cut_at_every_octet() {
         let content = b".\r\n..a\r\n\r\nb\n.\nc\r\n";
         let mut wire = Vec::new();
-        write_block(&mut wire, content);
+        Framing::LineFeed.write_block(&mut wire, content);
         wire.extend_from_slice(b"next\r\n");
         for cut in 0..wire.len() {
             let mut frames = Frames::default();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::framing::lines;
-use super::{Command, Link, NntpError};
+use super::{Command, Link, NntpError, Reply};
 use crate::protocol::{Article, GroupId, Wildmat};
 use crate::reconcile::completeness::is_excused;
 
@@ -21,6 +21,26 @@ impl Link {
         let reply = self.one(Command::new("LIST", "ACTIVE").with_block(215, ACTIVE_LIST)).await?;
         Ok(lines(&reply.body)
             .filter_map(|line| GroupId::parse(str::from_utf8(line).ok()?.split(' ').next()?))
+            .collect())
+    }
+
+    /// Those of these newsgroups in which a plain server files articles.
+    pub async fn carried(&self, names: BTreeSet<String>) -> Result<BTreeSet<String>, NntpError> {
+        // A name with other characters would be taken for a pattern, and no server carries one.
+        let is_literal = |name: &&String| {
+            (1..400).contains(&name.len()) && !name.contains(['*', '?', '[', ']', '\\', '!', ',', '\u{fffd}'])
+        };
+        let names: Vec<_> = names.iter().filter(is_literal).collect();
+        let ask = |name| Command::new("LIST ACTIVE", name).with_block(215, ACTIVE_LIST);
+        let replies = self.all(&names.iter().map(ask).collect::<Vec<_>>()).await?;
+        // A server that will not tell leaves the names as they stand.
+        let is_carried =
+            |reply: &Reply| reply.code != 215 || lines(&reply.body).any(|line| !line.ends_with(b" x"));
+        Ok(names
+            .into_iter()
+            .zip(&replies)
+            .filter(|(_, reply)| is_carried(reply))
+            .map(|(name, _)| name.clone())
             .collect())
     }
 

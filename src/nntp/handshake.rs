@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::acks::Acks;
-use super::framing::lines;
+use super::framing::{Framing, lines};
 use super::{Address, Command, Connection, Mode, NntpError, Reply, Traffic, parse_time};
 use crate::protocol::{Challenge, MAX_ARTICLE, Network, NodeInfo, Policy, PublicKey, SecretKey, Timestamp};
 use crate::reconcile::Scope;
@@ -85,6 +85,14 @@ impl Capabilities {
         self.arguments("IMPLEMENTATION").into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
 
+    /// How a plain server divides blocks, as far as its name tells.
+    fn plain_framing(&self) -> Framing {
+        match self.value::<String>("IMPLEMENTATION").as_deref() {
+            Some("INN" | "instep") => Framing::Crlf,
+            _ => Framing::Unknown,
+        }
+    }
+
     /// None for a server that lists nothing.
     fn network(&self) -> Option<Network> {
         let is_unseenet = self.0.iter().any(|line| line.to_ascii_uppercase().starts_with("UNSEENET"));
@@ -130,9 +138,7 @@ pub struct Greeting {
 impl Connection {
     /// Sends commands together and reads their replies.
     pub async fn converse(&mut self, commands: &[Command]) -> Result<Vec<Reply>, NntpError> {
-        self.writer
-            .write(&commands.iter().flat_map(|command| &command.octets).copied().collect::<Vec<_>>())
-            .await?;
+        self.writer.write(&Command::encode(commands, self.writer.framing)).await?;
         let mut replies = Vec::new();
         for command in commands {
             replies.push(command.expectation().read(&mut self.reader).await?);
@@ -142,7 +148,7 @@ impl Connection {
 
     /// Sends one command and reads its reply.
     pub async fn ask(&mut self, command: Command) -> Result<Reply, NntpError> {
-        self.writer.write(&command.octets).await?;
+        self.writer.write(&Command::encode(std::slice::from_ref(&command), self.writer.framing)).await?;
         command.expectation().read(&mut self.reader).await
     }
 }
@@ -197,6 +203,7 @@ impl Endpoint {
         if network == Network::Plain {
             connection.reader.acks = acks;
             let greeting = self.enter_mode(&mut connection, &offered).await?;
+            connection.set_framing(greeting.capabilities.plain_framing());
             return Ok((connection, greeting));
         }
         let mut proof = opening.get(1).map(|challenge| self.proof(challenge)).transpose()?.flatten();

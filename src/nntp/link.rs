@@ -5,17 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, RwLock};
 use tokio::time::Instant;
 
 use super::client::{Client, Outcome};
-use super::{Command, Endpoint, Greeting, NntpError, Reply};
+use super::{Answers, Command, Endpoint, Greeting, Lost, NntpError, Reply};
 use crate::reconcile::wire::READER_ROUNDS;
 
 /// A command that ends this many connections in a row, the last one its own, is given up.
 const STRIKES: usize = 3;
 /// This many connections may end in a row with no reply at all before the server counts as failing.
 const BARREN_CONNECTIONS: usize = 16;
+/// This many deadlines may pass in a row before the server counts as failing.
+const STALLS: usize = 2;
 /// Readers may send 60 `XUN-MANIFESTS` a minute (UN-RFC 0041 §5). The margin is for delays on the way.
 const READER_LOOKUPS: (usize, Duration) = (60, Duration::from_secs(70));
 
@@ -24,36 +26,16 @@ pub struct Link {
     endpoint: Endpoint,
     session: Mutex<Option<Session>>,
     barren_connections: AtomicUsize,
+    stalls: AtomicUsize,
     lookups: Mutex<VecDeque<Instant>>,
-    /// Held from a command to its continuation.
-    turn: Mutex<()>,
+    /// Held for writing from a command to its continuation, between which no other command may land.
+    turn: RwLock<()>,
 }
 
 struct Session {
     client: Client,
     greeting: Arc<Greeting>,
     rounds: usize,
-}
-
-/// Why one command has no reply although the server is there.
-#[derive(Clone, Debug)]
-pub enum Lost {
-    /// Its reply passed the limit.
-    TooLarge(usize),
-    /// It ended one connection after another.
-    Breaks(NntpError),
-    /// The deadline passed while its reply was due.
-    Stalled,
-    /// The server was failing as a whole, or its replies had slipped, so this says nothing about the command.
-    Outage(NntpError),
-}
-
-/// What became of a batch.
-pub struct Answers<T> {
-    /// The outcomes of the first commands: of all, unless there is a failure.
-    pub outcomes: Vec<Result<T, Lost>>,
-    /// Why the rest got none.
-    pub failure: Option<NntpError>,
 }
 
 impl Link {
@@ -63,8 +45,9 @@ impl Link {
             endpoint,
             session: Mutex::default(),
             barren_connections: AtomicUsize::new(0),
+            stalls: AtomicUsize::new(0),
             lookups: Mutex::default(),
-            turn: Mutex::default(),
+            turn: RwLock::default(),
         }
     }
 
@@ -103,14 +86,14 @@ impl Link {
     }
 
     /// Sends `command` and, if it is answered with `go_ahead`, `body` on the same connection. Returns the
-    /// last reply. The link must carry nothing but such pairs meanwhile.
+    /// last reply.
     pub(super) async fn with_go_ahead(
         &self,
         command: Command,
         go_ahead: u16,
         body: Command,
     ) -> Result<Result<Reply, Lost>, NntpError> {
-        let _turn = self.turn.lock().await;
+        let _turn = self.turn.write().await;
         for _ in 0..STRIKES {
             let (client, _) = self.connect(0).await?;
             let mut outcome = client.send(std::slice::from_ref(&command)).await;
@@ -119,14 +102,15 @@ impl Link {
             }
             match (outcome.replies.pop(), outcome.error) {
                 (Some(reply), _) => {
-                    self.barren_connections.store(0, Ordering::Relaxed);
+                    self.note_reply();
                     return Ok(Ok(reply));
                 }
                 (None, Some(NntpError::Closed) | None) => {}
-                (None, Some(error)) => return Err(error),
+                (None, Some(error @ NntpError::Unavailable(_))) => return Err(error),
+                (None, Some(error)) => return Ok(Err(Lost::Failed(error))),
             }
         }
-        Ok(Err(Lost::Breaks(NntpError::Closed)))
+        Ok(Err(Lost::Failed(NntpError::Closed)))
     }
 
     /// Waits until a reader may look up manifests again.
@@ -160,40 +144,48 @@ impl Link {
             let is_cut_short = outcome.replies.len() < unanswered.len();
             if !outcome.replies.is_empty() {
                 strikes = 0;
-                self.barren_connections.store(0, Ordering::Relaxed);
+                self.note_reply();
             }
             outcomes.extend(outcome.replies.into_iter().map(Ok));
             match outcome.error {
                 Some(NntpError::Timeout) => {
-                    outcomes.push(Err(Lost::Stalled));
-                    break Some(NntpError::Timeout);
+                    strikes = 0;
+                    outcomes.push(Err(Lost::Failed(NntpError::Timeout)));
+                    if self.has_stalled_too_often() {
+                        break Some(NntpError::Timeout);
+                    }
                 }
                 Some(error @ (NntpError::Unavailable(_) | NntpError::Spool(_))) => break Some(error),
                 Some(NntpError::TooLarge(limit)) => outcomes.push(Err(Lost::TooLarge(limit))),
                 Some(error) if strikes + 1 == STRIKES => {
                     strikes = 0;
-                    outcomes.push(Err(Lost::Breaks(error)));
+                    outcomes.push(Err(Lost::Failed(error)));
                 }
                 Some(_) => strikes += 1,
                 None if is_cut_short => {}
                 None => break None,
             }
         };
-        if failure.is_some() {
-            // With no reply since, nothing shows that these commands were the cause.
-            for outcome in outcomes.iter_mut().rev() {
-                let Err(Lost::Breaks(error)) = outcome else { break };
-                *outcome = Err(Lost::Outage(error.clone()));
-            }
-        }
         Answers { outcomes, failure }
     }
 
+    fn note_reply(&self) {
+        self.barren_connections.store(0, Ordering::Relaxed);
+        self.stalls.store(0, Ordering::Relaxed);
+    }
+
+    /// Counts a deadline that has passed. Returns whether the server now counts as failing.
+    pub(super) fn has_stalled_too_often(&self) -> bool {
+        self.stalls.fetch_add(1, Ordering::Relaxed) + 1 >= STALLS
+    }
+
     async fn send(&self, commands: &[Command], rounds: usize) -> Result<Outcome, NntpError> {
+        let _turn = self.turn.read().await;
         Ok(self.connect(rounds).await?.0.send(commands).await)
     }
 
-    /// A connection that ends may take earlier replies with it, so only one of its own convicts a command.
+    /// A connection that ends may take earlier replies with it, so a command is given up only once it has
+    /// ended a connection of its own.
     async fn send_alone(&self, command: &Command) -> Result<Outcome, NntpError> {
         Ok(match self.endpoint.open().await?.0.ask(command.clone()).await {
             Ok(reply) => Outcome { replies: vec![reply], error: None },
@@ -221,23 +213,5 @@ impl Link {
         let session = current.insert(session);
         session.rounds += rounds;
         Ok((session.client.clone(), session.greeting.clone()))
-    }
-}
-
-impl<T> Answers<T> {
-    /// All outcomes, or the first reason why one is lacking.
-    pub fn complete(self) -> Result<Vec<T>, NntpError> {
-        let outcomes = self.outcomes.into_iter().map(|outcome| outcome.map_err(NntpError::from));
-        outcomes.chain(self.failure.map(Err)).collect()
-    }
-}
-
-impl From<Lost> for NntpError {
-    fn from(lost: Lost) -> Self {
-        match lost {
-            Lost::TooLarge(limit) => Self::TooLarge(limit),
-            Lost::Breaks(error) | Lost::Outage(error) => error,
-            Lost::Stalled => Self::Timeout,
-        }
     }
 }

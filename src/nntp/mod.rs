@@ -2,6 +2,7 @@
 
 mod acks;
 mod address;
+mod answers;
 mod client;
 mod command;
 mod connection;
@@ -14,13 +15,16 @@ mod listing;
 mod modes;
 mod queries;
 mod tls;
+mod transfers;
 
 pub use address::{Address, BadAddress, Socket};
+pub use answers::{Answers, Lost};
 pub use command::{Command, Reply};
 pub use connection::{Connection, Reader, Traffic, Writer};
 pub use error::{NntpError, harmless};
 pub use handshake::{Capabilities, Credentials, Endpoint, Greeting, Trusted};
-pub use link::{Answers, Link, Lost};
+pub use link::Link;
 pub use listing::{Listing, format_time, parse_time};
 pub use modes::Mode;
-pub use queries::{REMOVALS, Transfer};
+pub use queries::REMOVALS;
+pub use transfers::Transfer;

@@ -1,13 +1,14 @@
-//! What we ask of a server, home or peer, in terms of articles rather than replies.
+//! What we read from a server, home or peer, in terms of articles rather than replies.
 
 use std::path::Path;
 
 use bytes::Bytes;
 
 use super::framing::lines;
-use super::{Answers, Command, Link, Listing, Lost, NntpError, Reply, format_time, harmless};
+use super::{Answers, Command, Link, Listing, Lost, NntpError, Reply, format_time};
 use crate::protocol::{Article, BlobId, GroupId, MessageId, Timestamp, Wildmat, strip_reader_headers};
 use crate::reconcile::wire;
+use crate::rules::blame::Step;
 
 /// Our own command and its capability. After a first reconciliation with an embedded store, its `NEWNEWS` would
 /// list every manifest again only for the sake of the removals among them.
@@ -19,24 +20,12 @@ const CANDIDATES: usize = 4;
 
 type Held<'a> = dyn Fn(&GroupId) -> Option<MessageId> + Sync + 'a;
 
-/// How a server took an offer, in the words of news operators.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Transfer {
-    /// 235 or 239.
-    Accepted,
-    /// 435 or 438: it has seen the article.
-    Refused,
-    /// 437 or 439: it read the article and turned it down.
-    Rejected,
-    /// 431, 436, or a reply that settles nothing.
-    Deferred,
-}
-
 impl Link {
     /// One `XUN-RECONCILE` round.
     pub async fn reconcile(&self, request: &[u8]) -> Result<Bytes, NntpError> {
-        let command =
-            Command::new("XUN-RECONCILE", "").sending(request).with_block(295, wire::MAX_OCTETS / 2);
+        let command = Command::new("XUN-RECONCILE", "")
+            .sending(Bytes::copy_from_slice(request))
+            .with_block(295, wire::MAX_OCTETS / 2);
         Ok(self.round(command).await?.expect(295)?.body)
     }
 
@@ -65,8 +54,10 @@ impl Link {
         }
     }
 
-    /// `ARTICLE` for each ID. From a reply that names another article on, the batch counts as unanswered.
-    pub async fn articles(&self, ids: &[&MessageId]) -> Answers<Reply> {
+    /// `ARTICLE` for each ID, with None for one that the server does not have.
+    ///
+    /// From a reply that names another article on, the batch counts as unanswered.
+    pub async fn articles(&self, ids: &[&MessageId]) -> Answers<Option<Bytes>> {
         let commands: Vec<_> =
             ids.iter().map(|id| Command::about("ARTICLE", id).with_article(self.largest_article())).collect();
         let mut answers = self.each(&commands).await;
@@ -80,10 +71,14 @@ impl Link {
             let is_article =
                 |outcome: &Result<Reply, Lost>| outcome.as_ref().is_ok_and(|reply| reply.code == 220);
             let sound = answers.outcomes[..slipped].iter().rposition(is_article).map_or(0, |last| last + 1);
-            let error = NntpError::Malformed("another article than the one asked for".into());
-            answers.outcomes[sound..].fill_with(|| Err(Lost::Outage(error.clone())));
+            answers.outcomes[sound..].fill_with(|| Err(Lost::Slipped));
         }
-        answers
+        let read = |reply: Reply| match reply.code {
+            220 => Ok(Some(reply.body)),
+            430 => Ok(None),
+            _ => Err(reply.unexpected()),
+        };
+        answers.read(read).with_blame(|found| if found.is_some() { Step::Through } else { Step::Neutral })
     }
 
     /// One header of each article, or None where the server does not tell. `command` is `HDR` and its name.
@@ -164,6 +159,23 @@ impl Link {
             .collect())
     }
 
+    /// The key updates that a closed group holds, each with its epoch.
+    pub async fn key_updates(&self, group: &GroupId) -> Result<Vec<(u64, MessageId)>, NntpError> {
+        let controls = self.headers_in(std::slice::from_ref(group), "Control").await?.concat();
+        let epoch = |control: &str| control.strip_prefix("key-update")?.trim_start().parse::<u64>().ok();
+        let updates: Vec<_> = lines(&controls)
+            .filter_map(numbered)
+            .filter_map(|(at, control)| Some((at, epoch(control)?)))
+            .collect();
+        let commands: Vec<_> = updates
+            .iter()
+            .flat_map(|(at, _)| [Command::new("GROUP", group), Command::new("STAT", at)])
+            .collect();
+        let replies = self.all(&commands).await?;
+        let ids = replies.iter().skip(1).step_by(2).map(|reply| MessageId::parse(reply.word(1).as_bytes()));
+        Ok(updates.iter().zip(ids).filter_map(|(&(_, epoch), id)| Some((epoch, id?))).collect())
+    }
+
     /// For each group, the `HDR` block with one header of all its articles.
     async fn headers_in(&self, groups: &[GroupId], header: &str) -> Result<Vec<Bytes>, NntpError> {
         let all = Command::new("HDR", format_args!("{header} 1-")).with_block(225, 8 << 20);
@@ -204,148 +216,6 @@ impl Link {
             .map(|manifest| manifest.map(|manifest| (manifest.id().clone(), manifest.raw().clone())))
             .collect())
     }
-
-    /// `CHECK` for each ID: None where the server wants the article, or where only sending it can tell.
-    pub async fn check(&self, ids: &[&MessageId]) -> Result<Vec<Option<Transfer>>, NntpError> {
-        let replies = self.ask_about("CHECK", ids).await?;
-        replies
-            .iter()
-            .zip(ids)
-            .map(|(reply, id)| reply.as_ref().map_or(Ok(None), |reply| verdict(reply, id)))
-            .collect()
-    }
-
-    /// Whether the server says that it stores each article. Its history can have lapsed for state that it still
-    /// stores, and it then asks for an article that it cannot take.
-    pub async fn stores(&self, ids: &[&MessageId]) -> Result<Vec<bool>, NntpError> {
-        let replies = self.ask_about("STAT", ids).await?;
-        Ok(replies.into_iter().map(|reply| reply.is_some_and(|reply| reply.code == 223)).collect())
-    }
-
-    /// The reply for each ID. One whose question ends the connection gets none, and holds up no other.
-    async fn ask_about(
-        &self,
-        command: &'static str,
-        ids: &[&MessageId],
-    ) -> Result<Vec<Option<Reply>>, NntpError> {
-        let commands: Vec<_> = ids.iter().map(|id| Command::about(command, id)).collect();
-        let Answers { outcomes, failure } = self.each(&commands).await;
-        failure.map_or_else(|| Ok(outcomes.into_iter().map(Result::ok).collect()), Err)
-    }
-
-    /// Whether each article is in the server's history.
-    pub async fn has_seen(&self, ids: &[&MessageId]) -> Result<Vec<bool>, NntpError> {
-        Ok(self.check(ids).await?.iter().map(|verdict| *verdict == Some(Transfer::Refused)).collect())
-    }
-
-    /// Whether the server has seen or stores each article.
-    pub async fn knows(&self, ids: &[&MessageId]) -> Result<Vec<bool>, NntpError> {
-        let mut known = self.has_seen(ids).await?;
-        let unseen: Vec<_> =
-            ids.iter().zip(&known).filter(|(_, known)| !**known).map(|(id, _)| *id).collect();
-        let stored = self.stores(&unseen).await?;
-        known.iter_mut().filter(|known| !**known).zip(stored).for_each(|(known, stored)| *known = stored);
-        Ok(known)
-    }
-
-    /// Pipelined `TAKETHIS`.
-    pub async fn stream(&self, articles: &[&Article]) -> Answers<Transfer> {
-        let command = |article: &&Article| Command::about("TAKETHIS", article.id()).sending(article.raw());
-        let Answers { outcomes: replies, mut failure } =
-            self.each(&articles.iter().map(command).collect::<Vec<_>>()).await;
-        let mut outcomes = Vec::with_capacity(replies.len());
-        for (reply, article) in replies.into_iter().zip(articles) {
-            if reply.as_ref().is_ok_and(|reply| reply.code == 480) {
-                failure = Some(NntpError::LoginLost);
-                break;
-            }
-            outcomes.push(reply.map(|reply| match reply.code {
-                239 if echoes(&reply, article.id()) => Transfer::Accepted,
-                439 if echoes(&reply, article.id()) => Transfer::Rejected,
-                _ => Transfer::Deferred,
-            }));
-        }
-        self.explain(articles, Answers { outcomes, failure }).await
-    }
-
-    /// Asks about the transfers whose outcome has several meanings. 439 also stands for a duplicate and for a
-    /// forgotten login, and a closed connection for a duplicate whose history has lapsed.
-    async fn explain(&self, articles: &[&Article], mut answers: Answers<Transfer>) -> Answers<Transfer> {
-        let is_unclear = |&at: &usize| {
-            matches!(answers.outcomes[at], Ok(Transfer::Rejected) | Err(Lost::Breaks(_) | Lost::Outage(_)))
-        };
-        let unclear: Vec<_> = (0..answers.outcomes.len()).filter(is_unclear).collect();
-        match self.were_duplicates(&unclear.iter().map(|&at| articles[at].id()).collect::<Vec<_>>()).await {
-            Ok(known) => {
-                for (&at, _) in unclear.iter().zip(known).filter(|(_, known)| *known) {
-                    answers.outcomes[at] = Ok(Transfer::Refused);
-                }
-            }
-            Err(error) => {
-                answers.outcomes.truncate(unclear[0]);
-                answers.failure = Some(error);
-            }
-        }
-        answers
-    }
-
-    async fn were_duplicates(&self, ids: &[&MessageId]) -> Result<Vec<bool>, NntpError> {
-        if !ids.is_empty() && self.greeting().await?.network.remembers_rejections() {
-            self.stores(ids).await
-        } else {
-            self.knows(ids).await
-        }
-    }
-
-    /// `IHAVE`, one article at a time. The link must carry nothing else meanwhile.
-    pub async fn transfer(&self, articles: &[&Article]) -> Answers<Transfer> {
-        let mut outcomes = Vec::new();
-        for article in articles {
-            match self.ihave(article).await {
-                Ok(outcome) => outcomes.push(outcome),
-                Err(error) => return Answers { outcomes, failure: Some(error) },
-            }
-        }
-        Answers { outcomes, failure: None }
-    }
-
-    /// `POST`. A refusal gives the server's word for the reason. The link must carry nothing else meanwhile.
-    pub async fn post(&self, article: &[u8]) -> Result<Result<(), String>, NntpError> {
-        let reply = self
-            .with_go_ahead(Command::new("POST", ""), 340, Command::continuation("POST", article))
-            .await??;
-        match reply.code {
-            240 => Ok(Ok(())),
-            441 => Ok(Err(harmless(reply.word(0).trim_end_matches(':')))),
-            _ => Err(reply.unexpected()),
-        }
-    }
-
-    async fn ihave(&self, article: &Article) -> Result<Result<Transfer, Lost>, NntpError> {
-        let body = Command::continuation("IHAVE", article.raw());
-        let reply = self.with_go_ahead(Command::about("IHAVE", article.id()), 335, body).await?;
-        match reply.map(|reply| reply.code) {
-            Ok(235) => Ok(Ok(Transfer::Accepted)),
-            Ok(435) => Ok(Ok(Transfer::Refused)),
-            Ok(437) => Ok(Ok(Transfer::Rejected)),
-            Ok(480) => Err(NntpError::LoginLost),
-            other => Ok(other.map(|_| Transfer::Deferred)),
-        }
-    }
-}
-
-fn verdict(reply: &Reply, id: &MessageId) -> Result<Option<Transfer>, NntpError> {
-    match reply.code {
-        238 if echoes(reply, id) => Ok(None),
-        438 if echoes(reply, id) => Ok(Some(Transfer::Refused)),
-        480 => Err(NntpError::LoginLost),
-        _ => Ok(Some(Transfer::Deferred)),
-    }
-}
-
-/// A final answer counts only for the article that it names, in case the replies have slipped.
-fn echoes(reply: &Reply, id: &MessageId) -> bool {
-    MessageId::parse(reply.word(0).as_bytes()).as_ref() == Some(id)
 }
 
 /// Splits a line of an `HDR` answer.

@@ -13,8 +13,7 @@ use super::keys::Signature;
 use super::refusal::require;
 use super::ripening::{Point, RIPE};
 use super::{
-    Blob, DAY, GroupId, Manifest, MessageId, PublicKey, Refusal, Timestamp, Wildmat, blob, plain, postage,
-    time,
+    Blob, DAY, GroupId, Manifest, MessageId, PublicKey, Refusal, Timestamp, Wildmat, blob, postage, time,
 };
 
 /// The most octets that any article may have, with CRLF line ends and before dot-stuffing.
@@ -51,15 +50,17 @@ pub struct Article {
     layout: Layout,
     id: MessageId,
     group: GroupId,
+    /// The further groups of a crosspost.
+    other_groups: Box<[GroupId]>,
     author: Option<PublicKey>,
-    date: Timestamp,
+    date: Option<Timestamp>,
     kind: Kind,
     manifest: Option<Box<Manifest>>,
     stamp: OnceLock<Option<u32>>,
 }
 
 impl Article {
-    /// Checks size, syntax, `Date` and Group ID, and a manifest's JSON and numeric fields.
+    /// Checks size, syntax and Group ID, and a manifest's JSON and numeric fields.
     ///
     /// The signature is left to [`verify`](Self::verify), as a trusted source does not need it.
     pub fn parse(raw: Bytes) -> Result<Self, Refusal> {
@@ -69,17 +70,29 @@ impl Article {
         let header = |name: &str| layout.header(&raw, name);
         let needed = |name: &str| header(name).ok_or(Refusal::Syntax);
 
-        require(has_fitting_headers(header), Refusal::Syntax)?;
+        require(has_needed_headers(header), Refusal::Syntax)?;
         let group = GroupId::parse(needed("Newsgroups")?).ok_or(Refusal::Syntax)?;
         let id = needed("Message-ID")?.parse().map_err(|_| Refusal::Signature)?;
         let author = Some(needed("Author-Key")?.parse().map_err(|_| Refusal::Signature)?);
-        let date = time::parse_date(needed("Date")?).ok_or(Refusal::Date)?;
+        let date = time::parse_date(needed("Date")?);
         let kind = header("Control").map_or(Kind::Other, Kind::of_control);
         let manifest = match kind {
             Kind::Manifest => Some(Box::new(Manifest::parse(&text[layout.body_start()..])?)),
             _ => None,
         };
-        Ok(Self { raw, layout, id, group, author, date, kind, manifest, stamp: OnceLock::new() })
+        let other_groups = Box::default();
+        Ok(Self {
+            raw,
+            layout,
+            id,
+            group,
+            other_groups,
+            author,
+            date,
+            kind,
+            manifest,
+            stamp: OnceLock::new(),
+        })
     }
 
     /// A plain article, which is always a post: its control messages are for servers alone.
@@ -87,11 +100,23 @@ impl Article {
         raw: Bytes,
         layout: Layout,
         id: MessageId,
-        group: GroupId,
-        date: Timestamp,
+        groups: Vec<GroupId>,
+        date: Option<Timestamp>,
     ) -> Self {
-        let (author, kind) = (None, Kind::Other);
-        Self { raw, layout, id, group, author, date, kind, manifest: None, stamp: OnceLock::new() }
+        let (author, kind, mut groups) = (None, Kind::Other, groups.into_iter());
+        let group = groups.next().unwrap_or_else(|| GroupId::newsgroup(b""));
+        Self {
+            raw,
+            layout,
+            id,
+            group,
+            other_groups: groups.collect(),
+            author,
+            date,
+            kind,
+            manifest: None,
+            stamp: OnceLock::new(),
+        }
     }
 
     /// Checks the signature, and that the Message-ID follows from the signed content.
@@ -121,13 +146,13 @@ impl Article {
     }
 
     /// All the groups in `Newsgroups`.
-    pub fn groups(&self) -> impl Iterator<Item = &str> {
-        plain::names(self.header("Newsgroups").unwrap_or_default())
+    pub fn groups(&self) -> impl Iterator<Item = &str> + Clone {
+        std::iter::once(&self.group).chain(&self.other_groups).map(GroupId::as_str)
     }
 
-    /// Whether the pattern matches any of its groups.
+    /// Whether the pattern covers its groups.
     pub fn is_in(&self, pattern: &Wildmat) -> bool {
-        pattern.matches(self.group.as_str()) || self.groups().any(|group| pattern.matches(group))
+        pattern.covers(self.groups())
     }
 
     /// The `Author-Key`, which a plain article lacks.
@@ -140,8 +165,8 @@ impl Article {
         self.author().is_some_and(|author| self.group.is_owned_by(author))
     }
 
-    /// The `Date`.
-    pub fn date(&self) -> Timestamp {
+    /// The `Date`, if we can read it. A server may read more spellings than we do.
+    pub fn date(&self) -> Option<Timestamp> {
         self.date
     }
 
@@ -191,14 +216,22 @@ impl Article {
         (ours.serial, Reverse(&self.id)) > (theirs.serial, Reverse(&held.id))
     }
 
-    /// A key for a stable sort that puts each article after those it depends on (UN-RFC 0017 §3).
-    pub fn delivery_rank(&self) -> u8 {
+    /// In a closed group, the epoch whose keys the article hands out or is encrypted with (UN-RFC 0004 §6).
+    pub fn epoch(&self) -> Option<u64> {
         match self.kind {
-            Kind::Manifest if self.is_ripe_manifest() => 0,
-            Kind::Manifest => 1,
-            Kind::KeyUpdate => 2,
-            Kind::Other => 3,
-            Kind::Removal => 4,
+            Kind::KeyUpdate => words(self.header("Control")?).nth(1)?.parse().ok(),
+            _ => self.author.and(self.header("Encrypted")?.rsplit_once("epoch=")?.1.parse().ok()),
+        }
+    }
+
+    /// A key for a stable sort that puts each article after those it depends on (UN-RFC 0017 §3).
+    ///
+    /// A closed group's articles go by epoch, since a key update can close the epoch before it.
+    pub fn delivery_rank(&self) -> impl Ord + use<> {
+        match self.kind {
+            Kind::Manifest => (0, 0, !self.is_ripe_manifest()),
+            Kind::KeyUpdate | Kind::Other => (1, self.epoch().unwrap_or(u64::MAX), self.kind == Kind::Other),
+            Kind::Removal => (2, 0, false),
         }
     }
 
@@ -207,7 +240,7 @@ impl Article {
         self.manifest().is_some_and(|manifest| {
             let days =
                 manifest.retention_days.unwrap_or(Manifest::DEFAULT_RETENTION_DAYS).min(node_retention_days);
-            self.date < now.saturating_sub(Timestamp::from(days) * DAY)
+            self.date < Some(now.saturating_sub(Timestamp::from(days) * DAY))
         })
     }
 
@@ -223,6 +256,21 @@ impl Article {
 
     pub(super) fn is_ripe_manifest(&self) -> bool {
         self.kind == Kind::Manifest && self.group.name() == RIPE && self.is_by_group_owner()
+    }
+
+    /// The values of all headers with this name, in whatever octets they have.
+    pub(super) fn values(&self, name: &str) -> impl Iterator<Item = &[u8]> {
+        self.layout.values(&self.raw, name)
+    }
+
+    /// Whether `From` and `Subject` are there or left out as its kind demands (UN-RFC 0002 §2.2).
+    pub(super) fn has_fitting_envelope(&self) -> bool {
+        let has = |name: &str| self.header(name).is_some();
+        if has("Encrypted") {
+            !has("From") && !has("Subject")
+        } else {
+            self.header("Control").is_some_and(|verb| !verb.is_empty()) || (has("From") && has("Subject"))
+        }
     }
 
     pub(super) fn header_names(&self) -> impl Iterator<Item = &[u8]> {
@@ -248,19 +296,13 @@ impl Article {
     }
 }
 
-/// Whether the needed headers are there and the forbidden ones are not (UN-RFC 0002 §2).
-fn has_fitting_headers<'a>(header: impl Fn(&str) -> Option<&'a str>) -> bool {
+/// Whether the headers that every kind needs are there, and those that none may have are not (UN-RFC 0002 §2).
+fn has_needed_headers<'a>(header: impl Fn(&str) -> Option<&'a str>) -> bool {
     let has = |name: &str| header(name).is_some();
-    let has_fitting_envelope = if has("Encrypted") {
-        !has("From") && !has("Subject")
-    } else {
-        header("Control").is_some_and(|verb| !verb.is_empty()) || (has("From") && has("Subject"))
-    };
     header("Unseenet-Version") == Some("1")
         && has("Signature")
         && has("Proof-Of-Work")
         && !READER_HEADERS.into_iter().any(has)
-        && has_fitting_envelope
 }
 
 impl fmt::Debug for Article {

@@ -12,13 +12,13 @@ const MAX_CLOCK_SKEW: Timestamp = HOUR;
 
 /// Parses and verifies an article from a peer, and refuses it if a node with this policy is sure to.
 ///
-/// Posting rules, unknown kinds and the exact postage are left to the server. So is the ownership
-/// of ordinary groups, which may lie with a council instead of one key (UN-RFC 0054).
+/// Posting rules, unknown kinds, unreadable dates and the exact postage are left to the server. So is the
+/// ownership of ordinary groups, which may lie with a council instead of one key (UN-RFC 0054).
 pub fn check(raw: Bytes, policy: &Policy, key_bound: &KeyBound, now: Timestamp) -> Result<Article, Refusal> {
     require(raw.len() <= policy.max_size, Refusal::Size)?;
     let article = Article::parse(raw)?;
     article.verify()?;
-    require(article.date() <= now.saturating_add(MAX_CLOCK_SKEW), Refusal::FutureDate)?;
+    require(article.date() <= Some(now.saturating_add(MAX_CLOCK_SKEW)), Refusal::FutureDate)?;
     policy.has_room_for(&article, key_bound)?;
 
     let is_key_bound = key_bound.contains(article.group());
@@ -40,5 +40,6 @@ pub fn check(raw: Bytes, policy: &Policy, key_bound: &KeyBound, now: Timestamp) 
 fn check_owner_and_lifetime(article: &Article, manifest: &Manifest) -> Result<(), Refusal> {
     let owner = manifest.owner.ok_or(Refusal::Syntax)?;
     require(Some(&owner) == article.author() && article.group().is_owned_by(&owner), Refusal::Owner)?;
-    require(manifest.expires.is_some_and(|expires| expires <= article.date() + MAX_LIFETIME), Refusal::Syntax)
+    let expires = manifest.expires.ok_or(Refusal::Syntax)?;
+    require(article.date().is_none_or(|date| expires <= date + MAX_LIFETIME), Refusal::Syntax)
 }

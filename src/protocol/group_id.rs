@@ -28,9 +28,10 @@ impl GroupId {
     }
 
     /// A plain newsgroup. Having no `@`, it has neither [`name`](Self::name) nor owner, and so falls under no
-    /// rule that goes by those.
-    pub(super) fn newsgroup(text: &str) -> Option<Self> {
-        (!text.contains(|c: char| c == '@' || c.is_whitespace() || c.is_control())).then(|| Self(text.into()))
+    /// rule that goes by those. What no newsgroup's name can hold is replaced by U+FFFD.
+    pub(super) fn newsgroup(name: &[u8]) -> Self {
+        let is_foreign = |c: char| c == '@' || c.is_whitespace() || c.is_control();
+        Self(String::from_utf8_lossy(name).replace(is_foreign, "\u{fffd}").into())
     }
 
     /// The ID of `owner`'s group of this name, if the name is valid.

@@ -12,14 +12,10 @@ pub(super) const READER_HEADERS: [&str; 2] = ["Path", "Xref"];
 
 /// Drops the `Path` and `Xref` headers that a server adds for readers. Copies only if one is there.
 pub fn strip_reader_headers(raw: Bytes) -> Bytes {
-    without_headers(raw, &READER_HEADERS)
-}
-
-/// Drops the headers of these names, with their continuation lines.
-pub(super) fn without_headers(raw: Bytes, names: &[&str]) -> Bytes {
     let is_named = |line: &[u8]| {
         let name = line.split(|&octet| octet == b':').next().unwrap_or(line);
-        name.len() < line.len() && names.iter().any(|named| named.as_bytes().eq_ignore_ascii_case(name))
+        name.len() < line.len()
+            && READER_HEADERS.iter().any(|named| named.as_bytes().eq_ignore_ascii_case(name))
     };
     let mut kept = Vec::new();
     let mut copied_to = 0;
@@ -35,6 +31,14 @@ pub(super) fn without_headers(raw: Bytes, names: &[&str]) -> Bytes {
     }
     kept.extend_from_slice(&raw[copied_to..]);
     kept.into()
+}
+
+/// Whether any line might be taken for a `Control` header, however a server divides the octets into lines.
+pub fn may_be_control(raw: &[u8]) -> bool {
+    const NAME: &[u8] = b"control";
+    raw.split(|octet| matches!(octet, b'\r' | b'\n'))
+        .filter_map(|line| line.trim_ascii_start().get(..NAME.len()))
+        .any(|start| start.eq_ignore_ascii_case(NAME))
 }
 
 /// Where an article's headers and body lie in its octets, which the caller keeps.
@@ -69,24 +73,24 @@ impl Layout {
         fields.is_sorted_by(|a, b| order(a, b).is_lt()).then_some(Self { fields, body_start })
     }
 
-    /// The looser syntax of RFC 5322 §2.2, where names may repeat. A folded value keeps its line ends.
-    pub fn parse_folded(raw: &[u8]) -> Option<Self> {
-        let mut fields: Vec<Field> = Vec::with_capacity(16);
-        for line in lines(raw) {
-            let text = &raw[line.clone()];
-            if is_blank(text) {
-                fields.iter_mut().for_each(|field| field.trim(raw));
-                return Some(Self { fields, body_start: line.end });
-            } else if is_continuation(text) {
-                fields.last_mut()?.value.end = line.end;
-            } else {
-                let colon = memchr::memchr(b':', text)
-                    .filter(|&at| at > 0 && text[..at].iter().all(u8::is_ascii_graphic))?
-                    + line.start;
-                fields.push(Field { name: line.start..colon, value: colon + 1..line.end });
+    /// The looser syntax of RFC 5322 §2.2, where names may repeat and only CRLF ends a line.
+    ///
+    /// A folded value keeps its line ends. A line that is no field is passed over.
+    pub fn parse_folded(raw: &[u8]) -> Self {
+        let (mut fields, mut start) = (Vec::<Field>::with_capacity(16), 0);
+        for end in memchr::memmem::find_iter(raw, b"\r\n").map(|at| at + 2) {
+            let line_start = std::mem::replace(&mut start, end);
+            let line = &raw[line_start..end];
+            if line == b"\r\n" {
+                break;
+            } else if is_continuation(line) {
+                fields.iter_mut().rev().take(1).for_each(|field| field.value.end = end);
+            } else if let Some(colon) = memchr::memchr(b':', line).map(|at| line_start + at) {
+                fields.push(Field { name: line_start..colon, value: colon + 1..end });
             }
         }
-        None
+        fields.iter_mut().for_each(|field| field.trim(raw));
+        Self { fields, body_start: start }
     }
 
     /// Names and trimmed values. After [`Self::parse`], they are sorted by [`name_order`].
@@ -94,9 +98,15 @@ impl Layout {
         self.fields.iter().map(|field| (&raw[field.name.clone()], &raw[field.value.clone()]))
     }
 
+    /// The values of all fields with this name.
+    pub fn values<'a>(&self, raw: &'a [u8], name: &str) -> impl Iterator<Item = &'a [u8]> {
+        self.fields(raw)
+            .filter(|(found, _)| found.eq_ignore_ascii_case(name.as_bytes()))
+            .map(|(_, value)| value)
+    }
+
     pub fn header<'a>(&self, raw: &'a [u8], name: &str) -> Option<&'a str> {
-        let (_, value) = self.fields(raw).find(|(found, _)| found.eq_ignore_ascii_case(name.as_bytes()))?;
-        str::from_utf8(value).ok()
+        str::from_utf8(self.values(raw, name).next()?).ok()
     }
 
     pub fn body_start(&self) -> usize {

@@ -54,7 +54,7 @@ pub use blob::{Blob, BlobId};
 pub use challenge::Challenge;
 pub use check::check;
 pub use group_id::{GroupId, ParseGroupIdError};
-pub use headers::strip_reader_headers;
+pub use headers::{may_be_control, strip_reader_headers};
 pub use key_bound::KeyBound;
 pub use keys::{ParseKeyError, PublicKey, SecretKey};
 pub use manifest::Manifest;

@@ -6,7 +6,8 @@ use bytes::Bytes;
 
 use super::refusal::require;
 use super::{
-    Article, GroupId, KeyBound, Kind, MINUTE, Policy, Refusal, Timestamp, plain, strip_reader_headers,
+    Article, GroupId, KeyBound, Kind, MINUTE, MessageId, Policy, Refusal, Timestamp, Wildmat, plain,
+    strip_reader_headers,
 };
 
 /// The kind of network that home belongs to, and with it all its peers.
@@ -20,17 +21,18 @@ pub enum Network {
 }
 
 impl Network {
-    /// Reads an article from a trusted source.
-    pub fn parse(self, raw: Bytes) -> Result<Article, Refusal> {
+    /// Reads the article that a trusted source gave under this Message-ID.
+    pub fn parse(self, id: &MessageId, raw: Bytes) -> Result<Article, Refusal> {
         match self {
             Self::Unseenet => Article::parse(raw),
-            Self::Plain => plain::parse(raw),
+            Self::Plain => Ok(plain::parse(id, raw)),
         }
     }
 
     /// Reads an article from a peer, and refuses it if a server with this policy is sure to.
     pub fn check(
         self,
+        id: &MessageId,
         raw: Bytes,
         policy: &Policy,
         key_bound: &KeyBound,
@@ -38,7 +40,7 @@ impl Network {
     ) -> Result<Article, Refusal> {
         match self {
             Self::Unseenet => super::check(strip_reader_headers(raw), policy, key_bound, now),
-            Self::Plain => plain::check(raw, policy.max_size, now),
+            Self::Plain => plain::check(id, raw, policy.max_size),
         }
     }
 
@@ -46,7 +48,7 @@ impl Network {
     pub fn groups(self, header: &str) -> Vec<GroupId> {
         match self {
             Self::Unseenet => GroupId::parse(header).into_iter().collect(),
-            Self::Plain => plain::names(header).filter_map(GroupId::newsgroup).collect(),
+            Self::Plain => plain::newsgroups(header.as_bytes()),
         }
     }
 
@@ -69,6 +71,29 @@ impl Network {
         }
     }
 
+    /// Whether a feed with this pattern gets the article. `is_carried` is asked about [`Self::unfiled_groups`].
+    pub fn is_subscribed(
+        self,
+        article: &Article,
+        pattern: &Wildmat,
+        is_carried: &dyn Fn(&str) -> bool,
+    ) -> bool {
+        match self {
+            Self::Unseenet => article.is_in(pattern),
+            Self::Plain => plain::is_subscribed(article, pattern, is_carried),
+        }
+    }
+
+    /// The groups of a crosspost or control message of which home's copy does not show that home carries them.
+    pub fn unfiled_groups(self, article: &Article) -> impl Iterator<Item = &str> {
+        (self == Self::Plain).then(|| plain::unfiled_groups(article)).into_iter().flatten()
+    }
+
+    /// The groups under which servers list control messages, where those are not the messages' own.
+    pub fn control_groups(self) -> Option<Wildmat> {
+        "control,control.*".parse().ok().filter(|_| self == Self::Plain)
+    }
+
     /// Whether an article is worth offering to a peer that states this policy.
     pub fn would_take(
         self,
@@ -85,7 +110,7 @@ impl Network {
 
     /// Whether the article shows that it has been at the server with this path identity.
     pub fn has_been_at(self, article: &Article, identity: &str) -> bool {
-        self == Self::Plain && plain::path(article).any(|hop| hop.eq_ignore_ascii_case(identity))
+        self == Self::Plain && plain::path_names(article, identity)
     }
 
     /// A post waits up to this long for each peer, to hide where it entered the network (UN-RFC 0005 §5.5).

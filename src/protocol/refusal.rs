@@ -24,7 +24,7 @@ pub enum Refusal {
     /// The `Date` header is unreadable.
     #[error("the date cannot be read")]
     Date,
-    /// The `Date` lies over an hour ahead; for a plain article, over a day.
+    /// The `Date` lies over an hour ahead.
     #[error("the article is dated more than an hour ahead")]
     FutureDate,
     /// The stamp is invalid or worth too little.

@@ -1,4 +1,4 @@
-//! Patterns over Group IDs (RFC 3977 §4).
+//! Patterns over Group IDs (RFC 3977 §4), and over newsgroups as INN's `newsfeeds` has them.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -11,6 +11,9 @@ use super::encoding::serde_as_text;
 const MAX_ELEMENT: usize = 497;
 
 /// Comma-separated patterns with `*`, `?` and `[…]`. A leading `!` negates; the last match decides.
+///
+/// A leading `@` is poison: it negates, and keeps out every crosspost to the group too. A class is negated by
+/// `!` for a Group ID and by `^` for a newsgroup, as the two kinds of server have it.
 ///
 /// The text holds no white space or control characters, so it is safe to put into a command.
 #[derive(Clone, PartialEq, Eq)]
@@ -42,7 +45,9 @@ pub enum ParseWildmatError {
 #[derive(PartialEq, Eq)]
 struct Element {
     negated: bool,
+    is_poison: bool,
     tokens: Vec<Token>,
+    newsgroup_tokens: Vec<Token>,
 }
 
 #[derive(PartialEq, Eq)]
@@ -56,7 +61,9 @@ enum Token {
 impl Wildmat {
     /// The pattern `*`.
     pub fn everything() -> Self {
-        Self { text: "*".into(), elements: [Element { negated: false, tokens: vec![Token::Star] }].into() }
+        let star = || vec![Token::Star];
+        let element = Element { negated: false, is_poison: false, tokens: star(), newsgroup_tokens: star() };
+        Self { text: "*".into(), elements: [element].into() }
     }
 
     /// The empty pattern.
@@ -66,13 +73,60 @@ impl Wildmat {
 
     /// Keeps the well-formed elements, for patterns that another operator wrote.
     pub(super) fn lossy(text: &str) -> Self {
-        let valid: Vec<_> = text.split(',').filter(|element| Element::parse(element).is_ok()).collect();
+        let valid: Vec<_> = text
+            .split(',')
+            .filter(|text| Element::parse(text).is_ok_and(|element| !element.is_poison))
+            .collect();
         valid.join(",").parse().unwrap_or_else(|_| Self::nothing())
     }
 
-    /// Whether the pattern takes in the whole of `text`.
+    /// Whether the pattern takes in the whole of this Group ID.
     pub fn matches(&self, text: &str) -> bool {
-        self.elements.iter().rfind(|element| element.matches(text)).is_some_and(|element| !element.negated)
+        let deciding = self.elements.iter().rfind(|element| spell(&element.tokens, text));
+        deciding.is_some_and(|element| !element.negated)
+    }
+
+    /// Whether the pattern takes in an article in these groups: one of them is wanted, and none is poison.
+    pub fn covers<'a>(&self, groups: impl IntoIterator<Item = &'a str>) -> bool {
+        let mut is_wanted = false;
+        for element in groups.into_iter().filter_map(|group| self.deciding(group)) {
+            if element.is_poison {
+                return false;
+            }
+            is_wanted |= !element.negated;
+        }
+        is_wanted
+    }
+
+    /// Whether this group keeps out every article that is posted to it.
+    pub fn poisons(&self, group: &str) -> bool {
+        self.deciding(group).is_some_and(|element| element.is_poison)
+    }
+
+    /// The pattern with `!` in place of poison, which no command understands.
+    #[must_use]
+    pub fn without_poison(&self) -> Self {
+        let harmless =
+            |text: &str| text.strip_prefix('@').map_or_else(|| text.into(), |rest| format!("!{rest}"));
+        self.text
+            .split(',')
+            .map(harmless)
+            .collect::<Vec<_>>()
+            .join(",")
+            .parse()
+            .unwrap_or_else(|_| self.clone())
+    }
+
+    /// The first character that means something in `newsfeeds` and nothing here.
+    pub fn foreign_character(&self) -> Option<char> {
+        self.text.chars().find(|character| matches!(character, '\\' | '/' | ':' | '$'))
+    }
+
+    fn deciding(&self, group: &str) -> Option<&Element> {
+        let is_group_id = group.contains('@');
+        self.elements.iter().rfind(|element| {
+            spell(if is_group_id { &element.tokens } else { &element.newsgroup_tokens }, group)
+        })
     }
 
     /// Whether the pattern plainly matches nothing, as the empty one and `!*` do.
@@ -90,7 +144,7 @@ impl Wildmat {
 
 impl Element {
     fn parse(text: &str) -> Result<Self, ParseWildmatError> {
-        let pattern = text.strip_prefix('!').unwrap_or(text);
+        let pattern = text.strip_prefix(['!', '@']).unwrap_or(text);
         if pattern.is_empty() {
             return Err(ParseWildmatError::EmptyElement);
         }
@@ -103,53 +157,63 @@ impl Element {
         if pattern.contains(char::is_control) {
             return Err(ParseWildmatError::ControlCharacter);
         }
-        let mut tokens = Vec::new();
-        let mut rest = pattern.chars();
-        while let Some(character) = rest.next() {
-            tokens.push(match character {
-                '*' => Token::Star,
-                '?' => Token::AnyCharacter,
-                '[' => Token::parse_class(&mut rest).ok_or(ParseWildmatError::UnclosedClass)?,
-                _ => Token::Literal(character),
-            });
-        }
-        Ok(Self { negated: text.starts_with('!'), tokens })
+        Ok(Self {
+            negated: pattern.len() < text.len(),
+            is_poison: text.starts_with('@'),
+            tokens: Token::parse_all(pattern, '!')?,
+            newsgroup_tokens: Token::parse_all(pattern, '^')?,
+        })
     }
 
     fn is_catch_all(&self) -> bool {
         self.tokens.iter().all(|token| *token == Token::Star)
     }
+}
 
-    fn matches(&self, text: &str) -> bool {
-        let (mut tokens, mut text) = (self.tokens.iter(), text.chars());
-        // Only the latest star ever needs to take more, which rules out exponential backtracking.
-        let mut after_star = None;
-        loop {
-            let agrees = match tokens.next() {
-                Some(Token::Star) if tokens.len() == 0 => return true,
-                Some(Token::Star) => {
-                    after_star = Some((tokens.clone(), text.clone()));
-                    true
-                }
-                Some(token) => text.next().is_some_and(|character| token.matches(character)),
-                None if text.as_str().is_empty() => return true,
-                None => false,
-            };
-            if !agrees {
-                let Some((star_tokens, star_text)) = &mut after_star else { return false };
-                if star_text.next().is_none() {
-                    return false;
-                }
-                (tokens, text) = (star_tokens.clone(), star_text.clone());
+/// Whether the tokens spell the whole of `text`.
+fn spell(tokens: &[Token], text: &str) -> bool {
+    let (mut tokens, mut text) = (tokens.iter(), text.chars());
+    // Only the latest star ever needs to take more, which rules out exponential backtracking.
+    let mut after_star = None;
+    loop {
+        let agrees = match tokens.next() {
+            Some(Token::Star) if tokens.len() == 0 => return true,
+            Some(Token::Star) => {
+                after_star = Some((tokens.clone(), text.clone()));
+                true
             }
+            Some(token) => text.next().is_some_and(|character| token.matches(character)),
+            None if text.as_str().is_empty() => return true,
+            None => false,
+        };
+        if !agrees {
+            let Some((star_tokens, star_text)) = &mut after_star else { return false };
+            if star_text.next().is_none() {
+                return false;
+            }
+            (tokens, text) = (star_tokens.clone(), star_text.clone());
         }
     }
 }
 
 impl Token {
+    /// Reads one element, in which `negation` turns a class around.
+    fn parse_all(pattern: &str, negation: char) -> Result<Vec<Self>, ParseWildmatError> {
+        let (mut tokens, mut rest) = (Vec::new(), pattern.chars());
+        while let Some(character) = rest.next() {
+            tokens.push(match character {
+                '*' => Self::Star,
+                '?' => Self::AnyCharacter,
+                '[' => Self::parse_class(&mut rest, negation).ok_or(ParseWildmatError::UnclosedClass)?,
+                _ => Self::Literal(character),
+            });
+        }
+        Ok(tokens)
+    }
+
     /// Reads what follows a `[`. A `]` in first place and a `-` in last place stand for themselves.
-    fn parse_class(rest: &mut Chars<'_>) -> Option<Self> {
-        let negated = rest.as_str().starts_with('!');
+    fn parse_class(rest: &mut Chars<'_>, negation: char) -> Option<Self> {
+        let negated = rest.as_str().starts_with(negation);
         if negated {
             rest.next();
         }
@@ -160,7 +224,9 @@ impl Token {
                 return Some(Self::Class { negated, ranges });
             }
             let is_range = rest.as_str().starts_with('-') && !rest.as_str().starts_with("-]");
-            ranges.push(low..=if is_range { rest.nth(1)? } else { low });
+            let high = if is_range { rest.nth(1)? } else { low };
+            // A range that runs backwards holds nothing for a node, and its first character for INN.
+            ranges.push(low..=if negation == '^' { high.max(low) } else { high });
         }
     }
 
@@ -223,6 +289,24 @@ mod tests {
         for (pattern, yes, no) in [("[a-c]?", "bæ", "dx"), ("[!a-c]", "d", "a"), ("[]-]", "-", "a")] {
             assert!(wildmat(pattern).matches(yes) && !wildmat(pattern).matches(no), "{pattern}");
         }
+    }
+
+    #[test]
+    fn newsgroups_are_matched_as_in_newsfeeds() {
+        for (pattern, groups, is_covered) in [
+            ("*,@alt.binaries.*", "alt.binaries.x", false),
+            ("*,@alt.binaries.*", "misc.test,alt.binaries.x", false),
+            ("*,!alt.binaries.*", "misc.test,alt.binaries.x", true),
+            ("*,@alt.*,!alt.x", "misc.test,alt.x", true),
+            ("@alt.*,*", "alt.x", true),
+            ("[^a]", "b", true),
+            ("[!a]", "b", false),
+            ("[!a]", "a", true),
+            ("[m-a]", "m", true),
+        ] {
+            assert_eq!(wildmat(pattern).covers(groups.split(',')), is_covered, "{pattern} {groups}");
+        }
+        assert_eq!(wildmat("*,@a.*,b@*").without_poison(), wildmat("*,!a.*,b@*"));
     }
 
     #[test]

@@ -32,7 +32,7 @@ impl Arrivals {
 
     /// One article's arrival.
     pub fn get(&self, id: &MessageId) -> Result<Option<Arrival>, StoreError> {
-        self.store.watch(|| self.tree.get(encode(id))?.map(|value| decode(&value)).transpose())
+        self.store.guarded(|| self.tree.get(encode(id))?.map(|value| decode(&value)).transpose())
     }
 
     /// Records articles that came together.

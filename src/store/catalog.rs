@@ -45,7 +45,7 @@ impl Catalog {
     pub fn append(&self, records: &[Record<String>]) -> Result<(), StoreError> {
         let by_segment = records.chunk_by(|a, b| a.location.segment() == b.location.segment());
         // Room was made sure of when the articles were written; these few octets must not be left out.
-        self.store.watch(|| {
+        self.store.guarded(|| {
             for records in by_segment {
                 let (segment, mut batch) = (records[0].location.segment(), sled::Batch::default());
                 for pack in records.chunks(RECORDS_PER_VALUE) {
@@ -60,7 +60,7 @@ impl Catalog {
 
     /// Goes through the records of one segment, in the order written.
     pub fn scan(&self, segment: u32, mut visit: impl FnMut(Record<&str>)) -> Result<(), StoreError> {
-        self.store.watch(|| {
+        self.store.guarded(|| {
             for pack in self.packs(segment) {
                 postcard::from_bytes::<Vec<Record<&str>>>(&pack?.1)?.into_iter().for_each(&mut visit);
             }
@@ -76,7 +76,7 @@ impl Catalog {
             found += 1;
             visit(record);
         })?;
-        self.store.watch(|| match self.count(segment)? {
+        self.store.guarded(|| match self.count(segment)? {
             written if found < written => {
                 Err(StoreError::Damaged(format!("segment {segment} has {found} of its {written} records")))
             }
@@ -86,12 +86,12 @@ impl Catalog {
 
     /// How many records a segment has been given.
     pub fn count(&self, segment: u32) -> Result<usize, StoreError> {
-        self.store.watch(|| self.tree.get(count_key(segment))?.map_or(Ok(0), |count| decode(&count)))
+        self.store.guarded(|| self.tree.get(count_key(segment))?.map_or(Ok(0), |count| decode(&count)))
     }
 
     /// The segments that have records, ascending.
     pub fn segments(&self) -> Result<Vec<u32>, StoreError> {
-        self.store.watch(|| {
+        self.store.guarded(|| {
             let mut segments: Vec<u32> = Vec::new();
             let start =
                 |segments: &[u32]| Location::start_of(segments.last().map_or(0, |last| last + 1)).to_bytes();
@@ -104,7 +104,7 @@ impl Catalog {
 
     /// Forgets the records of one segment.
     pub fn forget(&self, segment: u32) -> Result<(), StoreError> {
-        self.store.watch(|| {
+        self.store.guarded(|| {
             // First, so that what a crash leaves of the records does not look like damage.
             self.tree.remove(count_key(segment))?;
             Ok(self.packs(segment).try_for_each(|pack| self.tree.remove(pack?.0).map(drop))?)

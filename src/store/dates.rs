@@ -35,12 +35,12 @@ impl Dates {
 
     /// One record.
     pub fn get(&self, id: &Digest) -> Result<Option<Dated>, StoreError> {
-        self.store.watch(|| self.tree.get(id.0)?.map(|value| decode(&value)).transpose())
+        self.store.guarded(|| self.tree.get(id.0)?.map(|value| decode(&value)).transpose())
     }
 
     /// All records, in the order of their ids.
     pub fn all(&self) -> impl Iterator<Item = Result<Dated, StoreError>> {
-        self.tree.iter().values().map(|value| self.store.watch(|| decode(&value?)))
+        self.tree.iter().values().map(|value| self.store.guarded(|| decode(&value?)))
     }
 
     /// Adds or replaces records.

@@ -9,6 +9,8 @@ use super::StoreError;
 
 const STATE: &str = "state";
 const MARK: &str = "DAMAGED";
+/// Lies in a damaged store until its intact parts have been taken over.
+const UNSALVAGED: &str = "UNSALVAGED";
 const MOVED_ASIDE: &str = "state.damaged-";
 
 /// A data directory that this process alone uses.
@@ -28,6 +30,11 @@ impl Directory {
         })?;
         private.create(path.join(STATE))?;
         Ok(Self { path: path.into(), _lock: lock })
+    }
+
+    pub fn has_state(path: &Path) -> bool {
+        // A directory that may not be read is there, and opening it gives the error.
+        path.join(STATE).try_exists().unwrap_or(true)
     }
 
     pub fn path(&self) -> &Path {
@@ -52,6 +59,7 @@ impl Directory {
     }
 
     pub fn move_state_aside(&self) -> Result<PathBuf, StoreError> {
+        File::create(self.state().join(UNSALVAGED))?;
         let target = tempfile::Builder::new().prefix(MOVED_ASIDE).tempdir_in(&self.path)?.keep();
         fs::rename(self.state(), &target)?;
         DirBuilder::new().mode(0o700).create(self.state())?;
@@ -59,10 +67,23 @@ impl Directory {
     }
 
     pub fn damaged_copies(&self) -> usize {
-        entries(&self.path)
-            .filter(|entry| entry.file_name().to_string_lossy().starts_with(MOVED_ASIDE))
-            .count()
+        self.moved_aside().count()
     }
+
+    pub fn unsalvaged(&self) -> Vec<PathBuf> {
+        self.moved_aside().filter(|path| path.join(UNSALVAGED).exists()).collect()
+    }
+
+    fn moved_aside(&self) -> impl Iterator<Item = PathBuf> {
+        let is_moved_aside =
+            |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with(MOVED_ASIDE);
+        entries(&self.path).filter(is_moved_aside).map(|entry| entry.path())
+    }
+}
+
+pub(super) fn mark_salvaged(damaged: &Path) -> io::Result<()> {
+    fs::remove_file(damaged.join(UNSALVAGED))?;
+    File::open(damaged)?.sync_all()
 }
 
 /// Makes the files in `directory`, their names and its own name survive a power cut.

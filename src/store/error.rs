@@ -16,6 +16,9 @@ pub enum StoreError {
     /// Stored data does not read back. The next opening moves it aside.
     #[error("the store is damaged: {0}")]
     Damaged(String),
+    /// The store's file is no longer where the next start would look for it.
+    #[error("{} has been deleted or moved while the engine was running", .0.display())]
+    Vanished(PathBuf),
     /// A later version wrote the store.
     #[error("the store has format {0}, which this version of instep does not know; upgrade instep")]
     Format(u32),

@@ -27,7 +27,7 @@ impl IndexPages {
         let part = |first_octet: u8| {
             let start = [first_octet];
             let pages = walk(&tree, start, |key| key.starts_with(&start))
-                .map(|page| store.watch(|| decode::<Vec<Item>>(&page?.1)));
+                .map(|page| store.guarded(|| decode::<Vec<Item>>(&page?.1)));
             Ok::<Index, StoreError>(pages.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
         };
         let index =

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{Store, StoreError, decode, encode};
 use crate::protocol::{GroupId, Timestamp};
 
+pub(super) const TREE: &str = "interests";
+
 /// Why a group is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Interest {
@@ -23,13 +25,13 @@ pub struct Interests {
 impl Interests {
     /// Opens or creates them.
     pub fn open(store: &Store) -> Result<Self, StoreError> {
-        Ok(Self { store: store.clone(), tree: store.tree("interests")? })
+        Ok(Self { store: store.clone(), tree: store.tree(TREE)? })
     }
 
     /// All of them.
     pub fn all(&self) -> impl Iterator<Item = Result<(GroupId, Interest), StoreError>> {
         self.tree.iter().map(|pair| {
-            self.store.watch(|| {
+            self.store.guarded(|| {
                 pair.map_err(Into::into)
                     .and_then(|(group, interest)| Ok((decode(&group)?, decode(&interest)?)))
             })

@@ -6,43 +6,68 @@
 
 mod arrivals;
 mod catalog;
+mod database;
+mod dated_set;
 mod dates;
 mod directory;
 mod error;
 mod index_pages;
 mod interests;
 mod ledger;
+mod migration;
 mod milestone;
-mod reason;
+mod roster;
+mod salvage;
+mod sets;
 mod spool;
 
-use std::fs::File;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use arrivals::{Arrival, Arrivals};
 pub use catalog::{Catalog, Record};
+pub use dated_set::DatedSet;
 pub use dates::{Dated, Dates};
 pub use error::StoreError;
 pub use index_pages::IndexPages;
 pub use interests::{Interest, Interests};
-pub use ledger::{Direction, Entry, Lane, Ledger, Totals};
+pub use ledger::{Direction, Ledger, Totals};
 use parking_lot::Mutex;
-pub use reason::Reason;
+pub use roster::{Identity, Roster, Slot};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub use sets::Sets;
 pub use spool::{Location, Segment, Spool};
 use tokio_util::sync::CancellationToken;
 
+use self::database::{Database, DatabaseFile};
 use self::directory::Directory;
 use self::milestone::Milestone;
 
 /// The layout of everything under `state/`. Raise it with a migration whenever a stored type changes.
-const FORMAT: u32 = 1;
-/// sled's cache counts only part of what it allocates, so this is several times as much in practice.
-const CACHE_OCTETS: u64 = 4 << 20;
+const FORMAT: u32 = 2;
+const FORMAT_NAME: &str = "format";
 /// sled does not survive a failed write, so writing stops while less than this is free.
 const RESERVE_OCTETS: u64 = 32 << 20;
+
+/// Work that is owed after a loss. It stays noted until it has been done.
+#[derive(Clone, Copy, Debug)]
+pub enum Flag {
+    /// Backlogs may lack entries, so all that home has received within its retention is offered again.
+    OffersLost,
+    /// The embedded store has article files that its catalog does not describe.
+    CatalogLost,
+}
+
+impl Flag {
+    fn name(self) -> &'static str {
+        match self {
+            Self::OffersLost => "offers_lost",
+            Self::CatalogLost => "catalog_lost",
+        }
+    }
+}
 
 /// A handle to the open store. It closes with the last handle.
 #[derive(Clone)]
@@ -50,8 +75,9 @@ pub struct Store(Arc<Inner>);
 
 struct Inner {
     db: sled::Db,
-    /// sled's `flush` does not reach the disk, so we sync its file ourselves.
-    db_file: File,
+    db_file: DatabaseFile,
+    /// The open ledgers. Two on one tree would each keep counts of their own.
+    ledgers: Mutex<HashMap<(Direction, Slot), Weak<Ledger>>>,
     milestone: Mutex<Milestone>,
     broken: CancellationToken,
     fault: Mutex<Option<StoreError>>,
@@ -60,28 +86,41 @@ struct Inner {
 }
 
 impl Store {
-    /// Opens or creates the store in `data_dir`. A damaged one is moved aside first.
+    /// Opens or creates the store in `data_dir`. A damaged one is moved aside first, and then salvaged.
     pub fn open(data_dir: &Path) -> Result<Self, StoreError> {
         let directory = Directory::lock(data_dir)?;
         directory.ensure_room(RESERVE_OCTETS)?;
-        let mut opened = directory.check_mark().and_then(|()| open_database(&directory.state()));
+        let mut opened = directory.check_mark().and_then(|()| database::open(&directory.state()));
         if let Err(StoreError::Damaged(cause)) = &opened {
             // A write that fails while sled recovers can look like damage.
             directory.ensure_room(RESERVE_OCTETS)?;
             let moved_to = directory.move_state_aside()?;
             let moved_to = moved_to.display();
-            tracing::error!(%cause, %moved_to, "the store is damaged; rebuilding it from home and peers");
-            opened = open_database(&directory.state());
+            tracing::error!(%cause, %moved_to, "the store is damaged; keeping what is intact, and rebuilding the rest from home and peers");
+            opened = database::open(&directory.state());
         }
-        let (db, db_file, milestone) = opened?;
-        Ok(Self(Arc::new(Inner {
+        let Database { db, file, milestone, format } = opened?;
+        let store = Self(Arc::new(Inner {
             db,
-            db_file,
+            db_file: file,
+            ledgers: Mutex::default(),
             milestone: milestone.into(),
             broken: CancellationToken::new(),
             fault: Mutex::default(),
             directory,
-        })))
+        }));
+        if format == 1 {
+            migration::from_format_1(&store)?;
+            store.put(FORMAT_NAME, &FORMAT)?;
+            store.sync()?;
+        }
+        salvage::run(&store)?;
+        Ok(store)
+    }
+
+    /// Whether `data_dir` has a store.
+    pub fn exists(data_dir: &Path) -> bool {
+        Directory::has_state(data_dir)
     }
 
     /// The data directory, which is also the place for temporary files.
@@ -91,7 +130,7 @@ impl Store {
 
     /// Reads a small named value.
     pub fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, StoreError> {
-        self.watch(|| self.0.db.get(name)?.map(|value| decode(&value)).transpose())
+        self.guarded(|| self.0.db.get(name)?.map(|value| decode(&value)).transpose())
     }
 
     /// Writes a small named value.
@@ -99,19 +138,36 @@ impl Store {
         self.write(|| Ok(self.0.db.insert(name, encode(value)).map(drop)?))
     }
 
+    /// Notes that work is owed.
+    pub fn raise(&self, flag: Flag) -> Result<(), StoreError> {
+        self.put(flag.name(), &())
+    }
+
+    /// Whether that work is still owed.
+    pub fn is_raised(&self, flag: Flag) -> Result<bool, StoreError> {
+        Ok(self.get::<()>(flag.name())?.is_some())
+    }
+
+    /// Notes that it has been done.
+    pub fn lower(&self, flag: Flag) -> Result<(), StoreError> {
+        self.remove(flag.name())
+    }
+
     /// Returns once all earlier writes would survive a power cut.
     pub fn sync(&self) -> Result<(), StoreError> {
         let Inner { db, db_file, milestone, .. } = &*self.0;
         let sync = || {
             db.flush()?;
-            Ok(db_file.sync_data()?)
+            db_file.sync()
         };
         // Counting is a write too, and is not worth the reserve.
-        self.watch(|| if self.ensure_room().is_ok() { milestone.lock().pass(db, sync) } else { sync() })
+        let has_room = self.0.directory.ensure_room(RESERVE_OCTETS).is_ok();
+        self.guarded(|| if has_room { milestone.lock().pass(db, sync) } else { sync() })
     }
 
-    /// Fails while the disk is too full to write to.
-    pub fn ensure_room(&self) -> Result<(), StoreError> {
+    /// Fails while the disk is too full to write to, and for good once the store has been deleted.
+    pub fn ensure_writable(&self) -> Result<(), StoreError> {
+        self.guarded(|| self.0.db_file.ensure_in_place())?;
         self.0.directory.ensure_room(RESERVE_OCTETS)
     }
 
@@ -131,8 +187,16 @@ impl Store {
         self.0.fault.lock().clone().unwrap_or(StoreError::Full)
     }
 
+    fn remove(&self, name: &str) -> Result<(), StoreError> {
+        self.write(|| Ok(self.0.db.remove(name).map(drop)?))
+    }
+
+    fn ledger_names(&self) -> Vec<(Direction, Slot)> {
+        self.0.db.tree_names().iter().filter_map(|name| Ledger::parse_name(name)).collect()
+    }
+
     fn tree(&self, name: &str) -> Result<sled::Tree, StoreError> {
-        self.watch(|| Ok(self.0.db.open_tree(name)?))
+        self.guarded(|| Ok(self.0.db.open_tree(name)?))
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -140,13 +204,13 @@ impl Store {
     }
 
     fn write<T>(&self, work: impl FnOnce() -> Result<T, StoreError>) -> Result<T, StoreError> {
-        self.ensure_room()?;
-        self.watch(work)
+        self.ensure_writable()?;
+        self.guarded(work)
     }
 
     /// Runs `work`, and notes a failure. Nothing runs after one: sled's state is then unknown, and a sync that
     /// is repeated reports success for what the failed one has dropped.
-    fn watch<T>(&self, work: impl FnOnce() -> Result<T, StoreError>) -> Result<T, StoreError> {
+    fn guarded<T>(&self, work: impl FnOnce() -> Result<T, StoreError>) -> Result<T, StoreError> {
         if self.0.broken.is_cancelled()
             && let Some(fault) = self.0.fault.lock().clone()
         {
@@ -163,38 +227,6 @@ impl Store {
             self.0.broken.cancel();
         })
     }
-}
-
-fn open_database(path: &Path) -> Result<(sled::Db, File, Milestone), StoreError> {
-    // sled reports some kinds of damage by a failed assertion.
-    std::panic::catch_unwind(|| open_and_check(path))
-        .unwrap_or_else(|_| Err(StoreError::Damaged("it cannot be read back".into())))
-}
-
-fn open_and_check(path: &Path) -> Result<(sled::Db, File, Milestone), StoreError> {
-    let config = sled::Config::new().path(path).cache_capacity(CACHE_OCTETS).flush_every_ms(Some(2000));
-    let db = config.open().map_err(|error| match error {
-        // The threads of a database that has just been closed hold its lock a little longer.
-        sled::Error::Io(error) if error.to_string().contains("could not acquire lock") => {
-            StoreError::InUse(path.into())
-        }
-        error => error.into(),
-    })?;
-    let db_file = File::open(path.join("db"))?;
-    match db.get("format")?.map(|value| decode::<u32>(&value)).transpose()? {
-        Some(FORMAT) => {}
-        Some(other) => return Err(StoreError::Format(other)),
-        None if db.was_recovered() && db.tree_names().len() > 1 => {
-            return Err(StoreError::Damaged("it has no format version".into()));
-        }
-        None => {
-            db.insert("format", encode(&FORMAT))?;
-            db.flush()?;
-        }
-    }
-    directory::sync_all_in(path)?;
-    let milestone = Milestone::check(&db, path)?;
-    Ok((db, db_file, milestone))
 }
 
 /// The entries from `start` on for as long as their keys pass `is_inside`, each looked up afresh.

@@ -5,7 +5,7 @@
 
 use std::fs::{self, File};
 use std::io::IoSliceMut;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -14,7 +14,9 @@ use rustix::io::{ReadWriteFlags, preadv2};
 use serde::{Deserialize, Serialize};
 
 use super::{Store, StoreError, encode};
+use crate::protocol::{MAX_ARTICLE, Timestamp};
 
+pub(super) const DIRECTORY: &str = "articles";
 /// Each article is preceded by its length and its CRC-32.
 const HEADER: usize = 8;
 const BLOCK: usize = 512;
@@ -66,7 +68,7 @@ pub struct Spool {
 impl Spool {
     /// Opens or creates it.
     pub fn open(store: &Store) -> Result<Self, StoreError> {
-        let path = store.path("articles");
+        let path = store.path(DIRECTORY);
         fs::create_dir_all(&path)?;
         File::open(path.join(".."))?.sync_all()?;
         Ok(Self { store: store.clone(), path })
@@ -89,7 +91,7 @@ impl Spool {
         let (length, synced) = (file.metadata()?.len(), self.store.get(&length_name(number))?.unwrap_or(0));
         if length < synced {
             let cause = format!("segment {number} has {length} of its {synced} octets");
-            return self.store.watch(|| Err(StoreError::Damaged(cause)));
+            return self.store.guarded(|| Err(StoreError::Damaged(cause)));
         }
         Ok(Segment { store: self.store.clone(), number, file, is_failing: AtomicBool::new(false) })
     }
@@ -97,7 +99,7 @@ impl Spool {
     /// Deletes a segment. Readers that have it open can finish.
     pub fn delete(&self, number: u32) -> Result<(), StoreError> {
         // First, or after a crash a new segment of this number would seem to have lost its end.
-        self.store.watch(|| Ok(self.store.0.db.remove(length_name(number))?))?;
+        self.store.guarded(|| Ok(self.store.0.db.remove(length_name(number))?))?;
         self.store.sync()?;
         Ok(fs::remove_file(self.file(number))?)
     }
@@ -132,7 +134,7 @@ impl Segment {
         &self,
         articles: impl IntoIterator<Item = &'a Bytes>,
     ) -> Result<Vec<Location>, StoreError> {
-        self.store.ensure_room()?;
+        self.store.ensure_writable()?;
         let start = self.file.metadata()?.len();
         let (mut octets, mut locations) = (Vec::new(), Vec::new());
         for article in articles {
@@ -181,13 +183,40 @@ impl Segment {
         let count = self.file.read_at(&mut record, location.offset())?;
         let damaged =
             || StoreError::Damaged(format!("an article in segment {} fails its checksum", self.number));
-        self.store.watch(|| unwrap(record, count).ok_or_else(damaged))
+        self.store.guarded(|| unwrap(record, count).ok_or_else(damaged))
+    }
+
+    /// Every article in the file whose checksum is right, in the order written.
+    pub fn intact_articles(&self) -> Result<Vec<(Location, Bytes)>, StoreError> {
+        let mut content = vec![0; self.file.metadata()?.len() as usize];
+        self.file.read_exact_at(&mut content, 0)?;
+        let (content, mut offset, mut articles) = (Bytes::from(content), 0, Vec::new());
+        while offset < content.len().min(1 << OFFSET_BITS) {
+            // After a damaged record, the next one may begin at any octet.
+            let Some(length) = intact_length(&content[offset..]) else {
+                offset += 1;
+                continue;
+            };
+            let location = Location::new(self.number, offset as u64, HEADER + length);
+            articles.push((location, content.slice(offset + HEADER..offset + HEADER + length)));
+            offset += HEADER + length;
+        }
+        Ok(articles)
+    }
+
+    /// When the file was last written to.
+    pub fn modified(&self) -> Result<Timestamp, StoreError> {
+        Ok(self.file.metadata()?.mtime())
     }
 
     /// Returns once what was appended would survive a power cut.
     pub fn sync(&self) -> Result<(), StoreError> {
-        self.store.watch(|| {
-            let length = self.file.metadata()?.len();
+        self.store.guarded(|| {
+            let metadata = self.file.metadata()?;
+            if metadata.nlink() == 0 {
+                return Err(StoreError::Damaged(format!("segment {} has been deleted", self.number)));
+            }
+            let length = metadata.len();
             self.file.sync_data()?;
             Ok(self.store.0.db.insert(length_name(self.number), encode(&length)).map(drop)?)
         })
@@ -196,11 +225,14 @@ impl Segment {
 
 /// The article in the first `count` octets of a record, if it is whole and its checksum is right.
 fn unwrap(record: Vec<u8>, count: usize) -> Option<Bytes> {
-    let (header, rest) = record[..count].split_first_chunk::<HEADER>()?;
-    let header = u64::from_be_bytes(*header);
-    let length = rest
-        .get(..(header >> 32) as usize)
-        .filter(|article| !article.is_empty() && crc32fast::hash(article) == header as u32)?
-        .len();
+    let length = intact_length(&record[..count])?;
     Some(Bytes::from(record).slice(HEADER..HEADER + length))
+}
+
+/// The length of the article whose record begins `octets`, if it is whole and its checksum is right.
+fn intact_length(octets: &[u8]) -> Option<usize> {
+    let (header, rest) = octets.split_first_chunk::<HEADER>()?;
+    let header = u64::from_be_bytes(*header);
+    let length = Some((header >> 32) as usize).filter(|length| (1..=MAX_ARTICLE).contains(length))?;
+    (crc32fast::hash(rest.get(..length)?) == header as u32).then_some(length)
 }

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use instep::config::{Config, HomeConfig, ServerConfig};
 use instep::protocol::MessageId;
+use instep::rules::Entry;
 use instep::runtime::Clock;
-use instep::store::Entry;
 
 use crate::clocked::Clocked;
 use crate::pair::Pair;

@@ -40,3 +40,4 @@ mod seeding;
 mod simulation;
 mod stored_formats;
 mod strangers;
+mod trust;

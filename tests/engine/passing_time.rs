@@ -23,25 +23,25 @@ fn errors(engine: &InProcess) -> u64 {
     engine.peer("bob").metrics.errors.values().map(|counter| counter.get()).sum()
 }
 
-/// Moves the clock from each try of an article to the next until they end, and returns the waits.
+/// Moves the clock from each try of an article to the next, ten times at most, and returns the waits.
 fn waits_between_tries(engine: &InProcess, direction: Direction, article: &Article) -> Vec<Timestamp> {
     let mut waits = Vec::new();
     loop {
         let tried_now =
-            || engine.entry("bob", direction, article).filter(|e| e.tried == Some(engine.clock.now()));
+            || engine.entry("bob", direction, article).filter(|e| e.tried() == Some(engine.clock.now()));
         engine.until("it has been tried", || tried_now().is_some() && engine.status("bob").state == "idle");
-        let Some(due) = tried_now().unwrap().due else { return waits };
+        let Some(due) = tried_now().unwrap().due().filter(|_| waits.len() < 10) else { return waits };
         waits.push(due - engine.clock.now());
         engine.clock.set(due);
     }
 }
 
-/// Of ten manifests, bob answers `verb` for one as `answer` says. Returns the first wait and the final reason.
+/// Of ten manifests, bob answers `verb` for one as `answer` says. Returns the waits and the last reason.
 fn one_of_ten(
     direction: Direction,
     verb: &'static str,
     answer: fn(&Request) -> Answer,
-) -> (Timestamp, String) {
+) -> (Vec<Timestamp>, &'static str) {
     let mut pair = Pair::start();
     let manifests = profiles(0..10);
     let (from, id) =
@@ -56,14 +56,10 @@ fn one_of_ten(
 
     let waits = waits_between_tries(&engine, direction, &manifests[4]);
 
-    assert!(waits.len() >= 6 && waits.windows(2).all(|pair| pair[1] == 4 * pair[0]), "{waits:?}");
     let asked = bob.commands.arguments(verb).iter().filter(|id| **id == manifests[4].id).count();
-    assert!((8..=8 * 3).contains(&asked), "{asked}");
-    let status = engine.status("bob");
-    assert_eq!((status.missing, status.backlog, errors(&engine)), (0, 0, 0));
-    let declined = if direction == Direction::In { status.declined } else { status.declined_by_peer };
-    assert_eq!(declined.values().sum::<u64>(), 1);
-    (waits[0], declined.into_keys().collect())
+    assert!((1..=3).contains(&(asked / (waits.len() + 1))), "{asked} for {waits:?}");
+    assert_eq!((engine.status("bob").missing, errors(&engine)), (0, 0));
+    (waits, engine.entry("bob", direction, &manifests[4]).unwrap().reason().label())
 }
 
 fn echo(code: u16, request: &Request) -> Answer {
@@ -71,28 +67,32 @@ fn echo(code: u16, request: &Request) -> Answer {
 }
 
 #[test]
-fn endless_431s_are_retried_at_growing_intervals_and_then_no_more() {
-    assert_eq!(one_of_ten(Direction::Out, "TAKETHIS", |request| echo(431, request)), (30, "rejected".into()));
+fn endless_431s_are_retried_at_growing_intervals_and_then_at_a_slow_pace() {
+    let waits = [[30, 120, 480, 1920, 7680], [6 * HOUR; 5]].concat();
+    assert_eq!(one_of_ten(Direction::Out, "TAKETHIS", |request| echo(431, request)), (waits, "deferred"));
 }
 
 #[test]
-fn a_bare_439_is_retried_at_growing_intervals() {
-    let outcome = one_of_ten(Direction::Out, "TAKETHIS", |request| echo(439, request));
-    assert_eq!(outcome, (10 * MINUTE, "rejected".into()));
+fn a_bare_439_is_retried_at_growing_intervals_and_then_no_more() {
+    let waits = (0..7).map(|n| (10 * MINUTE) << (2 * n)).collect();
+    assert_eq!(one_of_ten(Direction::Out, "TAKETHIS", |request| echo(439, request)), (waits, "rejected"));
 }
 
-#[test]
-fn a_bare_500_affects_one_command_of_ten() {
-    for (direction, verb) in [(Direction::Out, "CHECK"), (Direction::In, "ARTICLE")] {
-        assert_eq!(one_of_ten(direction, verb, |_| Answer::Reply(Reply::line("500"))).1, "rejected");
+fn is_set_aside_in_either_direction(answer: fn(&Request) -> Answer) {
+    let waits = [&[600, 2400, 9600, 38_400][..], &[DAY; 6]].concat();
+    for (direction, verb) in [(Direction::Out, "TAKETHIS"), (Direction::In, "ARTICLE")] {
+        assert_eq!(one_of_ten(direction, verb, answer), (waits.clone(), "set_aside"));
     }
+}
+
+#[test]
+fn a_bare_500_affects_one_article_of_ten() {
+    is_set_aside_in_either_direction(|_| Answer::Reply(Reply::line("500")));
 }
 
 #[test]
 fn an_article_that_ends_connections_is_set_aside_in_either_direction() {
-    for (direction, verb) in [(Direction::Out, "TAKETHIS"), (Direction::In, "ARTICLE")] {
-        assert_eq!(one_of_ten(direction, verb, |_| Answer::Close), (10 * MINUTE, "set_aside".into()));
-    }
+    is_set_aside_in_either_direction(|_| Answer::Close);
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn a_date_in_the_future_is_tried_again_until_it_has_come() {
     engine.until_pulled("bob");
 
     for wait in [HOUR, 4 * HOUR] {
-        let due = || engine.entry("bob", Direction::In, &manifest).and_then(|entry| entry.due);
+        let due = || engine.entry("bob", Direction::In, &manifest).and_then(|entry| entry.due());
         engine.until("it waits", || due() == Some(engine.clock.now() + wait));
         engine.clock.advance(wait);
     }
@@ -134,7 +134,7 @@ fn an_article_ahead_of_homes_ripe_manifest_is_tried_again() {
             _ => Answer::Relay,
         }));
     let engine = start(&pair);
-    let due = engine.entry("bob", Direction::In, &profile).unwrap().due.unwrap();
+    let due = engine.entry("bob", Direction::In, &profile).unwrap().due().unwrap();
 
     pair.home.load([&new]);
     engine.clock.set(due);

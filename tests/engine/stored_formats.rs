@@ -39,7 +39,7 @@ fn articles_in(directory: &Path) -> Vec<Article> {
 }
 
 #[test]
-fn format_1_beside_a_server_opens_with_its_backlog() {
+fn format_1_beside_a_server_keeps_its_backlog_and_reopens_what_a_failing_peer_cost() {
     let mut pair = Pair::start_with(|pair| {
         pair.home.set("node.retention_days", 36_500);
         pair.bob.set("node.retention_days", 36_500);
@@ -60,10 +60,13 @@ fn format_1_beside_a_server_opens_with_its_backlog() {
     let opened = pair.engine.in_process_at_rest(clock);
     assert_eq!((opened.status("away").backlog, opened.status("bob").declined["avatar"]), (21, 3));
     assert_eq!(opened.status("bob").next_reconciliation, Some(1_798_987_635));
+    assert_eq!((opened.status("bob").missing, opened.status("bob").backlog), (5, 20), "they are reopened");
     drop(opened);
 
     pair.engine.sync();
     away.assert_has(&ours);
+    pair.bob.assert_has(&ours);
+    pair.home.assert_has(&theirs);
 }
 
 #[test]

@@ -30,6 +30,11 @@ impl Config {
         peers.push(peer.0.into());
     }
 
+    pub fn remove_peer(&mut self, name: &str) {
+        let peers = self.0.get_mut("peer").and_then(Value::as_array_mut).expect("an array of peers");
+        peers.retain(|peer| peer["name"].as_str() != Some(name));
+    }
+
     pub fn write(&self, path: &Path) {
         fs::write(path, self.0.to_string()).expect("write a configuration");
     }

@@ -69,6 +69,11 @@ impl Engine {
         self
     }
 
+    pub fn without_peer(&mut self, name: &str) -> &mut Self {
+        self.config.remove_peer(name);
+        self
+    }
+
     /// Makes the daemon answer NNTP at [`Self::address`].
     pub fn listen(&mut self) -> &mut Self {
         self.set("listen", self.address().to_string())

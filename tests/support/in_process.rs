@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use instep::actors::{self, Peer, PeerStatus, Shared};
 use instep::config::{Config, Keys};
 use instep::protocol::Timestamp;
+use instep::rules::Entry;
 use instep::runtime::Clock;
-use instep::store::{Direction, Entry};
+use instep::store::Direction;
 
 use super::wait::PATIENCE;
 use super::{Article, Engine};
@@ -140,6 +141,12 @@ impl InProcess {
             assert!(Instant::now() < deadline, "gave up waiting until {what}");
             self.system.block_on(async { tokio::time::sleep(Duration::from_millis(30)).await });
         }
+    }
+
+    /// Wakes the actors, and runs until any pass that this begins has ended.
+    pub fn wait_until_idle(&self, name: &str) {
+        self.shared().wake();
+        self.undisturbed_until("the peer is idle", || self.status(name).state == "idle");
     }
 
     /// Runs until a pull from this peer has ended at the present time, and the pass with it.

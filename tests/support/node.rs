@@ -111,6 +111,11 @@ impl Node {
         self.port.address()
     }
 
+    /// The ID of its running process.
+    pub fn id(&self) -> u32 {
+        self.process.as_ref().expect("a running node").id()
+    }
+
     pub fn key(&self) -> &str {
         &self.key
     }

@@ -4,6 +4,7 @@
 //! listener is the slow, durable backstop. A plain server has no `XUN-WATCH`, and a feed that is quick.
 
 mod announce;
+mod recovery;
 mod unlisted;
 
 use std::collections::HashSet;
@@ -18,9 +19,9 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 pub(super) use self::announce::Origin;
 use super::{Failure, FeedEvidence, Shared};
-use crate::home::HomeError;
+use crate::home::{HomeError, NotRead};
 use crate::nntp::NntpError;
-use crate::protocol::{DAY, Kind, MessageId, Timestamp, Wildmat};
+use crate::protocol::{DAY, Kind, MessageId, Network, Timestamp, Wildmat};
 use crate::store::{Arrival, StoreError};
 
 const CURSOR: &str = "feed";
@@ -43,7 +44,7 @@ impl Actor for FeedActor {
         let keep_following = async move {
             loop {
                 if let Err(Failure::Home(error)) = follow(&shared).await {
-                    shared.note_home(Some(&error));
+                    shared.home_failed(&error);
                 }
                 sleep(RECONNECT_PAUSE).await;
             }
@@ -82,7 +83,9 @@ async fn follow(shared: &Arc<Shared>) -> Result<Infallible, Failure> {
 impl Shared {
     /// Queues what home has received since this was last done. The first time, that is nothing but its groups.
     pub(super) async fn catch_up(self: &Arc<Self>) -> Result<(), Failure> {
-        if !self.home.has_other_sources() || self.peers().iter().all(|peer| peer.config.groups.is_nothing()) {
+        // Beside a node, the peers' articles may be waiting for a manifest that it has received.
+        let is_needed = self.home.network().await? == Network::Unseenet || self.sends_to_anybody();
+        if !self.home.has_other_sources() || !is_needed || self.feed_decides() {
             return Ok(());
         }
         let (home_time, now) = (self.home.date().await?, self.clock.now());
@@ -119,26 +122,53 @@ impl Shared {
     /// Whether each of home's articles is queued for the peers already. If any is, that is on disk on return.
     pub async fn has_heard_of(self: &Arc<Self>, ids: Vec<MessageId>) -> Result<Vec<bool>, Failure> {
         *self.feed.lock() = FeedEvidence { last_offer: Some(self.clock.now()), owed_since: None };
+        // Whether the feed decides depends on home's kind.
+        self.home.network().await?;
         let look = move |shared: &Self| {
-            let heard = ids
-                .iter()
-                .map(|id| Ok(shared.arrivals.get(id)?.is_some()))
-                .collect::<Result<Vec<_>, StoreError>>()?;
+            let has_heard_of = |id| match shared.feed_decides() {
+                true => shared.sets.fed.contains(id),
+                false => Ok(shared.arrivals.get(id)?.is_some()),
+            };
+            let heard = ids.iter().map(has_heard_of).collect::<Result<Vec<_>, StoreError>>()?;
             if heard.contains(&true) { shared.store.sync().map(|()| heard) } else { Ok(heard) }
         };
         Ok(self.on_disk(look).await?)
     }
 
     /// Queues articles from home's own feed, which leaves out local groups. On return, that is on disk.
-    pub async fn receive_from_home(self: &Arc<Self>, articles: Vec<Bytes>) -> Result<(), Failure> {
-        let network = self.home.network().await?;
-        let parse = move || articles.into_iter().flat_map(|raw| network.parse(raw)).collect();
-        let articles: Vec<_> = crate::runtime::blocking(parse).await;
-        let heard = self.has_heard_of(articles.iter().map(|article| article.id().clone()).collect()).await?;
-        let new: Vec<_> =
-            articles.iter().zip(heard).filter(|(_, heard)| !heard).map(|(article, _)| article).collect();
-        self.announce(&new, Origin::HomesFeed).await?;
+    ///
+    /// None stands for an article that was too large to be read.
+    pub async fn receive_from_home(
+        self: &Arc<Self>,
+        copies: Vec<(MessageId, Option<Bytes>)>,
+    ) -> Result<(), Failure> {
+        let heard = self.has_heard_of(copies.iter().map(|(id, _)| id.clone()).collect()).await?;
+        let network = self.network();
+        if self.feed_decides() {
+            // The feed offers what we hand in ourselves before we have recorded where that came from.
+            self.intake.caught_up().await?;
+        }
+        let new = copies.into_iter().zip(heard).filter(|(_, heard)| !heard).map(|(copy, _)| copy);
+        let parse =
+            move |(id, raw): (_, Option<_>)| raw.and_then(|raw| network.parse(&id, raw).ok()).ok_or(id);
+        let parsed: Vec<_> = crate::runtime::blocking(move || new.map(parse).collect()).await;
+        self.announce(&parsed.iter().flatten().collect::<Vec<_>>(), Origin::HomesFeed).await?;
+        self.announce_unread(parsed.into_iter().filter_map(Result::err).collect(), Origin::HomesFeed).await?;
         self.make_durable().await
+    }
+
+    /// Those of home's articles that others may read through the engine.
+    pub async fn shareable(self: &Arc<Self>, ids: Vec<MessageId>) -> Result<Vec<MessageId>, Failure> {
+        self.home.network().await?;
+        if !self.feed_decides() {
+            return Ok(ids);
+        }
+        let keep_fed = move |shared: &Self| {
+            ids.into_iter()
+                .filter_map(|id| shared.sets.fed.contains(&id).map(|is_fed| is_fed.then_some(id)).transpose())
+                .collect()
+        };
+        Ok(self.on_disk(keep_fed).await?)
     }
 
     /// Those of `ids` that are news to us.
@@ -169,15 +199,14 @@ impl Shared {
 
     async fn pass_on(self: &Arc<Self>, ids: Vec<MessageId>, origin: Origin<'_>) -> Result<(), Failure> {
         for ids in ids.chunks(READ_AT_ONCE) {
-            let articles = self.home.parsed(&ids.iter().collect::<Vec<_>>()).await?;
+            let read = self.home.parsed(&ids.iter().collect::<Vec<_>>()).await?;
             // A removal may be a local group's, which nothing shows any more. Only home's feed can vouch for one.
-            let articles: Vec<_> = articles
-                .iter()
-                .flatten()
-                .flatten()
-                .filter(|article| article.kind() != Kind::Removal)
-                .collect();
+            let articles: Vec<_> =
+                read.iter().flatten().filter(|article| article.kind() != Kind::Removal).collect();
             self.announce(&articles, origin).await?;
+            let unread =
+                ids.iter().zip(&read).filter(|(_, read)| !matches!(read, Ok(_) | Err(NotRead::Gone)));
+            self.announce_unread(unread.map(|(id, _)| id.clone()).collect(), origin).await?;
         }
         Ok(())
     }

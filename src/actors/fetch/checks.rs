@@ -24,8 +24,8 @@ impl Shared {
     ) -> Checked {
         peer.metrics.fetched.inc_by(copies.len() as u64);
         let (shared, peer) = (self.clone(), peer.clone());
-        let as_promised = move |id: MessageId, article: &Article| match article {
-            _ if *article.id() != id => Err(Refusal::Signature),
+        let as_promised = move |id: &MessageId, article: &Article| match article {
+            _ if article.id() != id => Err(Refusal::Signature),
             _ if !article.is_in(&peer.config.accept) => Err(Refusal::NotAccepted),
             _ if article.manifest().is_some() && asked_for.contains(article.group()) => Ok(()),
             _ => shared.needs(article),
@@ -34,21 +34,21 @@ impl Shared {
     }
 
     /// Applies the protocol's checks, then `further`, and last those of home, which may be slow.
-    pub(super) async fn check_all<T: Send + 'static>(
+    pub(super) async fn check_all(
         self: &Arc<Self>,
         terms: &Arc<Terms>,
-        copies: Vec<(T, Bytes)>,
-        further: impl Fn(T, &Article) -> Result<(), Refusal> + Send + 'static,
+        copies: Vec<(MessageId, Bytes)>,
+        further: impl Fn(&MessageId, &Article) -> Result<(), Refusal> + Send + 'static,
     ) -> Checked {
         if copies.is_empty() {
             return Vec::new();
         }
         let _processor = self.intake.processors.acquire().await;
         let (shared, terms, now) = (self.clone(), terms.clone(), self.clock.now());
-        let check = move |(about, raw)| {
+        let check = move |(id, raw)| {
             let article =
-                terms.network.check(raw, &terms.info.policy, &shared.config.key_bound_names, now)?;
-            further(about, &article)?;
+                terms.network.check(&id, raw, &terms.info.policy, &shared.config.key_bound_names, now)?;
+            further(&id, &article)?;
             shared.home.examine(&article)?;
             Ok(article)
         };

@@ -17,10 +17,12 @@ use tokio::sync::Semaphore;
 pub use self::pushed::Promised;
 use super::claims::Claims;
 use super::feed::Origin;
+use super::home_health::Duty;
 use super::supervisor::Wake;
 use super::{Failure, Peer, Shared};
-use crate::home::Outcome;
-use crate::protocol::{Article, GroupId, MessageId};
+use crate::home::{Outcome, Taken};
+use crate::nntp::NntpError;
+use crate::protocol::{Article, GroupId, Kind, MessageId};
 use crate::reconcile::{Division, Key};
 
 /// Pulled batches that may be with the actor: one at work and one ready. A pushed one never waits for more.
@@ -59,7 +61,16 @@ pub(super) enum Verdict {
     Needs(Vec<GroupId>),
 }
 
-type Verdicts = Result<Vec<(Article, Verdict)>, Failure>;
+/// What became of a [`Delivery`].
+pub(super) struct Delivered {
+    pub verdicts: Vec<(Article, Verdict)>,
+    /// What ended it early.
+    pub failure: Option<NntpError>,
+    /// What went wrong with the last article at which home failed.
+    pub error: Option<NntpError>,
+}
+
+type Verdicts = Result<Delivered, Failure>;
 
 impl Message for Delivery {
     type Result = Verdicts;
@@ -141,28 +152,74 @@ async fn take(shared: Arc<Shared>, Delivery { peer, articles, source, may_wait }
             verdicts[at] = Verdict::Needs(groups);
         }
     }
-    let outcomes = shared.home.take(order.iter().map(|&at| articles[at].clone()).collect()).await?;
+    let ordered: Vec<_> = order.iter().map(|&at| &articles[at]).collect();
+    let Taken { outcomes, failure, error } = hand_in(&shared, peer.as_deref(), &ordered, source).await?;
 
-    let handed_in = || order.iter().map(|&at| &articles[at]).zip(outcomes.iter().copied());
-    let accepted: Vec<_> = handed_in()
-        .filter(|(_, outcome)| *outcome == Outcome::Accepted)
-        .map(|(article, _)| article)
-        .collect();
-    let origin = match &peer {
+    let judged = ordered.iter().copied().zip(outcomes.iter().copied()).collect();
+    let mut causes = match failure {
+        None => prerequisites::diagnose(&shared, &terms, judged).await?.into_iter(),
+        Some(_) => Default::default(),
+    };
+    let mut awaiting = Vec::new();
+    for (&at, &outcome) in order.iter().zip(&outcomes) {
+        verdicts[at] = match (causes.next().unwrap_or_default(), &peer) {
+            (groups, _) if may_wait && !groups.is_empty() => Verdict::Needs(groups),
+            (groups, Some(peer)) => {
+                awaiting.extend(
+                    groups.into_iter().map(|group| (group, peer.slot.clone(), articles[at].id().clone())),
+                );
+                Verdict::Final(outcome)
+            }
+            (_, None) => Verdict::Final(outcome),
+        };
+    }
+    if !awaiting.is_empty() {
+        shared.on_disk(move |shared| shared.sets.awaiting.insert(&awaiting, shared.clock.now())).await?;
+    }
+    Ok(Delivered { verdicts: articles.into_iter().zip(verdicts).collect(), failure, error })
+}
+
+/// Gives home the articles, and queues those that it takes for the other peers.
+async fn hand_in(
+    shared: &Arc<Shared>,
+    peer: Option<&Peer>,
+    articles: &[&Article],
+    source: Source,
+) -> Result<Taken, Failure> {
+    let is_removal = |article: &Article| article.kind() == Kind::Removal;
+    let record = |removal: &Article| (removal.id().clone(), peer.map(|peer| peer.config.name.clone()));
+    // If we stopped after home had taken a removal, nothing else would show that it may be passed on.
+    let removals: Vec<_> =
+        articles.iter().filter(|article| is_removal(article)).map(|article| record(article)).collect();
+    if !removals.is_empty() {
+        let write = move |shared: &Shared| {
+            shared.sets.handing_in.insert(&removals, shared.clock.now())?;
+            shared.store.sync()
+        };
+        shared.on_disk(write).await?;
+    }
+    let taken = shared.home.take(articles.iter().copied().cloned().collect()).await?;
+    if taken.outcomes.contains(&Outcome::Accepted) {
+        shared.home_succeeded(Duty::Storing);
+    }
+
+    let (mut to_announce, mut answered) = (Vec::new(), Vec::new());
+    for (&article, &outcome) in articles.iter().zip(&taken.outcomes) {
+        // A removal that was sent again after a broken connection looks like a duplicate.
+        if outcome == Outcome::Accepted || (outcome == Outcome::Duplicate && is_removal(article)) {
+            to_announce.push(article);
+        }
+        if is_removal(article) && !matches!(outcome, Outcome::Declined(reason) if reason.is_undecided()) {
+            answered.push(record(article));
+        }
+    }
+    let origin = match peer {
         Some(peer) => Origin::Peer { peer, is_filling: source == Source::Filled },
         None => Origin::Home { first_seen: shared.clock.now() },
     };
-    shared.announce(&accepted, origin).await?;
-
-    let causes = if may_wait {
-        prerequisites::diagnose(&shared, &terms, handed_in().collect()).await?
-    } else {
-        Vec::new()
-    };
-    let mut causes = causes.into_iter();
-    for (&at, &outcome) in order.iter().zip(&outcomes) {
-        verdicts[at] =
-            causes.next().filter(|groups| !groups.is_empty()).map_or(Verdict::Final(outcome), Verdict::Needs);
+    shared.announce(&to_announce, origin).await?;
+    if !answered.is_empty() {
+        shared.on_disk(move |shared| shared.sets.handing_in.remove(&answered)).await?;
     }
-    Ok(articles.into_iter().zip(verdicts).collect())
+    Ok(taken)
 }

@@ -1,11 +1,11 @@
-//! Which manifests home lacks for an article: its author's `ripe@`, and its group's.
+//! What home lacks for an article: its author's `ripe@`, its group's manifest, or a closed group's key update.
 
 use std::collections::HashSet;
 
 use crate::actors::Shared;
 use crate::home::{HomeError, Outcome, Terms};
 use crate::protocol::{Article, GroupId, Kind, Refusal};
-use crate::store::Reason;
+use crate::rules::Reason;
 
 /// The groups on whose manifests an article depends, as far as home carries them.
 fn prerequisites(shared: &Shared, terms: &Terms, article: &Article) -> impl Iterator<Item = GroupId> {
@@ -43,7 +43,8 @@ pub(super) fn known_missing(
     missing
 }
 
-/// For each article that home turned down, the groups whose manifest it lacks or has in too old a version.
+/// For each article that home turned down, the groups whose manifest or keys it lacks or has in too old a
+/// version.
 ///
 /// Asking only after the fact keeps this lookup away from the articles that go in at once.
 pub(super) async fn diagnose(
@@ -64,11 +65,19 @@ pub(super) async fn diagnose(
     if causes.iter().any(|groups| !groups.is_empty()) {
         let held = shared.home.manifests_of(causes.concat()).await?;
         for (groups, (article, _)) in causes.iter_mut().zip(judged) {
-            groups.retain(|group| {
-                held.get(group)
-                    .is_none_or(|manifest| group != article.group() && !article.is_ripened_by(manifest))
+            let lacks_keys = groups.contains(article.group()) && lacks_keys(shared, article).await?;
+            groups.retain(|group| match held.get(group) {
+                None => true,
+                Some(_) if group == article.group() => lacks_keys,
+                Some(ripe) => !article.is_ripened_by(ripe),
             });
         }
     }
     Ok(causes)
+}
+
+/// Whether the article is a closed group's post from an epoch that home has not reached.
+async fn lacks_keys(shared: &Shared, article: &Article) -> Result<bool, HomeError> {
+    let Some(epoch) = article.epoch().filter(|_| article.kind() == Kind::Other) else { return Ok(false) };
+    Ok(shared.home.key_updates(article.group(), epoch).await?.iter().all(|(held, _)| *held < epoch))
 }

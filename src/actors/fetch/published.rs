@@ -8,7 +8,8 @@ use futures::future::join_all;
 
 use super::{Delivery, Source, Verdict};
 use crate::actors::{Failure, Shared};
-use crate::home::Outcome;
+use crate::home::{HomeError, Outcome};
+use crate::protocol::MessageId;
 
 /// Articles checked on one processor at a time.
 const BATCH: usize = 256;
@@ -21,7 +22,9 @@ impl Shared {
     ) -> Result<BTreeMap<&'static str, u64>, Failure> {
         let terms = self.home.terms().await?;
         let checks = articles.chunks(BATCH).map(|batch| {
-            self.check_all(&terms, batch.iter().map(|raw| ((), raw.clone())).collect(), |(), _| Ok(()))
+            // A signed article names itself.
+            let unnamed = |raw: &Bytes| (MessageId::from_packed([0; 20]), raw.clone());
+            self.check_all(&terms, batch.iter().map(unnamed).collect(), |_, _| Ok(()))
         });
         let mut outcomes = Vec::new();
         for checked in join_all(checks).await {
@@ -34,7 +37,11 @@ impl Shared {
                 source: Source::Pushed,
                 may_wait: false,
             };
-            for (_, verdict) in self.intake.deliver(delivery).await? {
+            let delivered = self.intake.deliver(delivery).await?;
+            if let Some(error) = delivered.failure.or(delivered.error) {
+                return Err(HomeError::Link(error).into());
+            }
+            for (_, verdict) in delivered.verdicts {
                 if let Verdict::Final(outcome) = verdict {
                     outcomes.push(outcome);
                 }

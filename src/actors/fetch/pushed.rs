@@ -7,13 +7,12 @@ use bytes::Bytes;
 
 use super::{Claim, Delivery, Source, Verdict};
 use crate::actors::claims::Holder;
+use crate::actors::peer::{Batch, Try};
 use crate::actors::{Failure, Peer, Shared};
-use crate::home::Outcome;
-use crate::protocol::MessageId;
-use crate::store::{Direction, Entry, Reason};
-
-/// Past this many entries, refused pushes are no longer remembered, so that a peer cannot fill the disk.
-const REMEMBERED: u64 = 2_000_000;
+use crate::home::{HomeError, Outcome};
+use crate::protocol::{MessageId, Refusal};
+use crate::rules::{Entry, Reason};
+use crate::store::Direction;
 
 /// How long an offer waits for another transfer of the same article before it is taken up anyway.
 const OTHER_TRANSFER: Duration = Duration::from_secs(2);
@@ -66,23 +65,26 @@ impl Shared {
             let settled = if known || ledger.is_empty() {
                 None
             } else {
-                ledger.get(id)?.filter(|entry| entry.due.is_none())
+                // What we do not ask for may still be welcome.
+                ledger.get(id)?.filter(|entry| entry.due().is_none() && entry.reason() != Reason::NotPulled)
             };
             Ok(if known {
                 Some(Outcome::Duplicate)
             } else {
-                settled.map(|entry| Outcome::Declined(entry.reason))
+                settled.as_ref().map(Entry::reason).map(Outcome::Declined)
             })
         };
         Ok(self.on_disk(move |_| ids.iter().zip(known).map(consider).collect()).await?)
     }
 
     /// Checks and hands in what a peer has sent. On return, what is accepted is safe and queued for the others.
+    ///
+    /// None stands for an article that was too large to be read.
     pub async fn receive(
         self: &Arc<Self>,
         peer: &Arc<Peer>,
         Promised(promised): &mut Promised,
-        copies: Vec<(MessageId, Bytes)>,
+        copies: Vec<(MessageId, Option<Bytes>)>,
     ) -> Result<Vec<Outcome>, Failure> {
         let claims: Vec<_> = copies.iter().map(|(id, _)| Claim::Article(id.clone())).collect();
         let outcomes = self.take_pushed(peer, copies).await;
@@ -93,38 +95,38 @@ impl Shared {
     async fn take_pushed(
         self: &Arc<Self>,
         peer: &Arc<Peer>,
-        copies: Vec<(MessageId, Bytes)>,
+        copies: Vec<(MessageId, Option<Bytes>)>,
     ) -> Result<Vec<Outcome>, Failure> {
         let terms = self.home.terms().await?;
-        let ids: Vec<_> = copies.iter().map(|(id, _)| id.clone()).collect();
-        let checked = self.check(peer, &terms, copies, Default::default()).await;
+        let read = copies.iter().filter_map(|(id, raw)| Some((id.clone(), raw.clone()?))).collect();
+        let checked = self.check(peer, &terms, read, Default::default()).await;
         let articles = checked.iter().flatten().cloned().collect();
         let delivery =
             Delivery { peer: Some(peer.clone()), articles, source: Source::Pushed, may_wait: true };
-        let mut verdicts = self.intake.deliver(delivery).await?.into_iter();
-        let outcome = |checked: Result<_, _>| match checked.map(|_| verdicts.next()) {
-            Ok(Some((_, Verdict::Final(outcome)))) => outcome,
-            Ok(_) => Outcome::Declined(Reason::Queued),
-            Err(refusal) => Outcome::from(refusal),
+        let delivered = self.intake.deliver(delivery).await?;
+        let (mut checked, mut verdicts) = (checked.into_iter(), delivered.verdicts.into_iter());
+        let outcome = |(_, raw): &(_, Option<Bytes>)| {
+            let checked = raw.as_ref().and_then(|_| checked.next()).unwrap_or(Err(Refusal::Size));
+            match checked.map(|_| verdicts.next()) {
+                // One that lacks something is due at once: the peer actor fetches it again together with that.
+                Ok(
+                    Some((_, Verdict::Final(Outcome::Declined(Reason::Deferred)) | Verdict::Needs(_))) | None,
+                ) => Outcome::Declined(Reason::Queued),
+                Ok(Some((_, Verdict::Final(outcome)))) => outcome,
+                Err(refusal) => Outcome::from(refusal),
+            }
         };
-        let outcomes: Vec<_> = checked.into_iter().map(outcome).collect();
-        outcomes.iter().for_each(|&outcome| peer.metrics.count(Direction::In, outcome.into()));
+        let outcomes: Vec<_> = copies.iter().map(outcome).collect();
 
         self.home.flush().await?;
-        let (ledger, now) = (peer.inbound.clone(), self.clock.now());
-        let changes: Vec<_> = ids.into_iter().zip(outcomes.iter().copied()).collect();
-        let has_room = ledger.totals().counts.values().sum::<u64>() < REMEMBERED;
-        // One that lacks a manifest is due at once: the peer actor fetches it again together with that.
-        let record = move |entry: Option<Entry>, id, outcome| match outcome {
-            Outcome::Accepted | Outcome::Duplicate => None,
-            Outcome::Declined(reason) if reason.is_backlog() => {
-                entry.or_else(|| has_room.then(|| Entry::queued(id, now, now)))
-            }
-            Outcome::Declined(reason) => entry
-                .or_else(|| has_room.then(|| Entry::queued(id, now, now)))
-                .map(|entry| entry.failed(reason, now)),
-        };
-        self.on_disk(move |_| ledger.update(changes, record)).await?;
+        let tried = |((id, _), &outcome): (_, &Outcome)| Try { id, difference: None, fate: outcome.into() };
+        let (tries, sender) = (copies.into_iter().zip(&outcomes).map(tried).collect(), peer.clone());
+        let failures = self
+            .on_disk(move |shared| sender.record_tries(shared, Direction::In, tries, Batch::Pushed))
+            .await?;
+        if let Some(error) = delivered.error.filter(|_| failures.home > 0) {
+            self.home_failed(&HomeError::Storing(error));
+        }
         self.make_durable().await?;
         peer.pass_bell.ring();
         Ok(outcomes)

@@ -6,12 +6,17 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::Offers;
+use super::screen::Screen;
 use crate::actors::claims::Holder;
+use crate::actors::home_health::Duty;
+use crate::actors::peer::{Batch, ServerFailures, Try};
 use crate::actors::{Failure, Peer, Shared};
+use crate::home::{HomeError, NotRead};
 use crate::metrics::Fate;
-use crate::nntp::{Greeting, NntpError, Transfer};
-use crate::protocol::{Article, GroupId, Kind, MessageId, Refusal};
-use crate::store::{Direction, Entry, Reason, StoreError};
+use crate::nntp::{Answers, Greeting, Link, NntpError, Transfer};
+use crate::protocol::{Article, Kind, MessageId, Refusal};
+use crate::rules::{Entry, Reason};
+use crate::store::{Direction, StoreError};
 
 pub(super) struct Chunk {
     _holder: Holder<MessageId>,
@@ -19,129 +24,214 @@ pub(super) struct Chunk {
     /// What the peer wants, prerequisites first.
     to_send: Vec<Article>,
     fates: HashMap<MessageId, Fate>,
+    /// What ended the work on the chunk. The entries without a fate stay due.
+    failure: Option<NntpError>,
+    /// The last failure of the peer at one of the articles.
+    peers_error: Option<NntpError>,
+    /// The same for home.
+    homes_error: Option<NntpError>,
 }
 
-type Manifests = HashMap<GroupId, Article>;
+/// What a chunk shows of the two servers.
+pub(super) enum Finding {
+    /// An article has crossed, and no server is under suspicion.
+    Works,
+    /// A server failed at some articles. The next chunk may show that those were to blame.
+    Suspect(Failure),
+    Nothing,
+}
 
 impl Chunk {
     pub fn new(holder: Holder<MessageId>, entries: Vec<Entry>) -> Self {
-        Self { _holder: holder, entries, to_send: Vec::new(), fates: HashMap::new() }
+        let (to_send, fates) = Default::default();
+        Self { _holder: holder, entries, to_send, fates, failure: None, peers_error: None, homes_error: None }
     }
 
     /// Works out what to send.
     pub async fn prepare(mut self, offers: Arc<Offers>, greeting: Arc<Greeting>) -> Result<Self, Failure> {
         let Offers { shared, peer, .. } = &*offers;
-        let mut articles = Vec::new();
-        let read =
-            shared.home.parsed(&self.entries.iter().map(|entry| &entry.id).collect::<Vec<_>>()).await?;
-        for (entry, read) in self.entries.iter().zip(read) {
-            match read
-                .ok_or(Fate::Missing)
-                .and_then(|read| read.map_err(|refusal| Fate::Declined(refusal.into())))
-            {
-                Ok(article) => articles.push(article),
-                Err(fate) => self.fates.extend([(entry.id.clone(), fate)]),
-            }
-        }
+        let mut articles = self.read(shared).await?;
         offers.pace.observe(articles.iter().map(|article| article.raw().len()));
-
-        let is_item =
-            |article: &Article| shared.home.index().read().get(article.group().into()) == Some(article.id());
-        let groups: Vec<_> = articles
-            .iter()
-            .filter(|article| !is_item(article))
-            .map(|article| article.group().clone())
-            .collect();
-        let manifests = shared.home.manifests_of(groups).await?;
+        let screen = Screen::new(shared, peer, &greeting, &articles).await?;
         articles.retain(|article| {
-            let current = if is_item(article) { Some(article) } else { manifests.get(article.group()) };
-            let withheld = screen(shared, peer, &greeting, article, current).err();
+            let withheld = screen.judge(article).err();
             self.fates.extend(withheld.map(|fate| (article.id().clone(), fate)));
             withheld.is_none()
         });
-        self.to_send = with_prerequisites(shared, &greeting, articles, &manifests).await?;
-        self.ask(&offers, &greeting).await?;
+        self.to_send = screen.with_prerequisites(articles).await?;
+        self.ask(&offers, &greeting).await;
         Ok(self)
     }
 
-    /// Leaves in `to_send` what the peer asks for.
-    async fn ask(&mut self, offers: &Offers, greeting: &Greeting) -> Result<(), NntpError> {
-        offers.peer.metrics.offered.inc_by(self.to_send.len() as u64);
-        let is_state = |article: &Article| article.kind() == Kind::Manifest;
-        let state: Vec<_> =
-            self.to_send.iter().filter(|article| is_state(article)).map(Article::id).collect();
-        let checked: Vec<_> = self.to_send.iter().filter(|_| greeting.streams).map(Article::id).collect();
-        let link = offers.link();
-        let (verdicts, stored) = futures::try_join!(link.check(&checked), link.stores(&state))?;
-        let (mut verdicts, mut stored) = (verdicts.into_iter(), stored.into_iter());
-        self.to_send.retain(|article| {
-            let verdict = verdicts.next().flatten().map(|verdict| fate(article, verdict));
-            let settled = if is_state(article) && stored.next() == Some(true) {
-                Some(Fate::Duplicate)
-            } else {
-                verdict
+    async fn read(&mut self, shared: &Shared) -> Result<Vec<Article>, HomeError> {
+        let ids: Vec<_> = self.entries.iter().map(|entry| &entry.id).collect();
+        let mut articles = Vec::new();
+        for (entry, read) in self.entries.iter().zip(shared.home.parsed(&ids).await?) {
+            let fate = match read {
+                // Nobody has vouched that this is not the removal of a local group.
+                Ok(removal) if entry.is_unread && removal.kind() == Kind::Removal => {
+                    Fate::Declined(Refusal::Local.into())
+                }
+                Ok(article) => {
+                    articles.push(article);
+                    continue;
+                }
+                Err(NotRead::Gone) => Fate::Missing,
+                Err(NotRead::Refused(refusal)) => Fate::Declined(refusal.into()),
+                Err(NotRead::Failed(reason, error)) => {
+                    self.homes_error = Some(error);
+                    Fate::Declined(reason)
+                }
             };
+            self.fates.insert(entry.id.clone(), fate);
+        }
+        if !articles.is_empty() {
+            shared.home_succeeded(Duty::Showing);
+        }
+        Ok(articles)
+    }
+
+    /// Leaves in `to_send` what the peer asks for. Where a question fails, only sending the article can tell.
+    async fn ask(&mut self, offers: &Offers, greeting: &Greeting) {
+        let mut articles = std::mem::take(&mut self.to_send);
+        offers.peer.metrics.offered.inc_by(articles.len() as u64);
+        let is_state = |article: &Article| matches!(article.kind(), Kind::Manifest | Kind::KeyUpdate);
+        let state: Vec<_> = articles.iter().filter(|article| is_state(article)).map(Article::id).collect();
+        let checked: Vec<_> = articles.iter().filter(|_| greeting.streams).map(Article::id).collect();
+        let link = offers.link();
+        let (verdicts, stored) = futures::join!(link.check(&checked), link.stat(&state));
+        if verdicts.failure.is_some() || stored.failure.is_some() {
+            // These go to the back of the queue, or they would end every later run too.
+            self.note(&checked, verdicts, |_, _| None);
+            self.note(&state, stored, |_, _| None);
+            return;
+        }
+        let (mut verdicts, mut stored) = (verdicts.outcomes.into_iter(), stored.outcomes.into_iter());
+        articles.retain(|article| {
+            let verdict =
+                verdicts.next().and_then(Result::ok).flatten().map(|verdict| fate(article, verdict));
+            let is_stored = is_state(article) && matches!(stored.next(), Some(Ok(true)));
+            let settled = if is_stored { Some(Fate::Duplicate) } else { verdict };
             self.fates.extend(settled.map(|fate| (article.id().clone(), fate)));
             settled.is_none()
         });
-        Ok(())
+        self.to_send = articles;
+    }
+
+    /// Takes in the answers to one command for each ID. `fate` is given the place and the answer.
+    fn note<T>(&mut self, ids: &[&MessageId], answers: Answers<T>, fate: impl Fn(usize, T) -> Option<Fate>) {
+        self.peers_error = answers.servers_error().or(self.peers_error.take());
+        self.failure = self.failure.take().or(answers.failure);
+        for (at, outcome) in answers.outcomes.into_iter().enumerate() {
+            let fate = match outcome {
+                Ok(answer) => fate(at, answer),
+                Err(lost) => Some(Fate::Declined(lost.reason(Reason::PeerFailed))),
+            };
+            self.fates.extend(fate.map(|fate| (ids[at].clone(), fate)));
+        }
     }
 
     /// Sends, and records every outcome that came. The rest stays due.
-    pub async fn send(mut self, offers: Arc<Offers>, streams: bool) -> Result<(), Failure> {
-        let articles: Vec<_> = self.to_send.iter().collect();
-        let link = offers.link();
-        let answers = if streams { link.stream(&articles).await } else { link.transfer(&articles).await };
-        for (article, outcome) in articles.into_iter().zip(answers.outcomes) {
-            let fate = outcome
-                .map_or_else(|lost| Fate::Declined((&lost).into()), |transfer| fate(article, transfer));
-            if fate == Fate::Declined(Reason::SetAside) {
-                tracing::warn!(peer = offers.peer.config.name, article = %article.id(), "not sent: {}", Reason::SetAside);
-            }
-            self.fates.insert(article.id().clone(), fate);
-        }
-        // Such a manifest has mostly just reached the peer by another way, and is then no lasting difference.
-        let unwanted = self
-            .to_send
-            .iter()
-            .map(Article::id)
-            .filter(|id| self.fates.get(id) == Some(&Fate::Declined(Reason::Unwanted)));
-        let unwanted: Vec<_> = unwanted.filter(|_| answers.failure.is_none()).collect();
-        let stored = link.stores(&unwanted).await.unwrap_or_default();
-        self.fates.extend(
-            unwanted
-                .into_iter()
-                .zip(stored)
-                .filter(|(_, stored)| *stored)
-                .map(|(id, _)| (id.clone(), Fate::Duplicate)),
-        );
+    pub async fn send(mut self, offers: Arc<Offers>, streams: bool) -> Result<Finding, Failure> {
+        let (link, to_send) = (offers.link(), std::mem::take(&mut self.to_send));
+        self.send_in_order(link, streams, &to_send).await;
+        self.look_for_unwanted(link).await;
+
+        let has_failed =
+            |article: &Article| self.fate_of(article) == Some(Fate::Declined(Reason::PeerFailed));
+        let takes_nothing = to_send.len() > 1 && to_send.iter().all(has_failed);
+        let has_crossed = self.fates.values().any(|&fate| fate == Fate::Accepted);
+        let batch = if self.failure.is_some() { Batch::CutShort } else { Batch::Whole };
+        let (failure, peers_error, homes_error) =
+            (self.failure.take(), self.peers_error.take(), self.homes_error.take());
         let peer = offers.peer.clone();
-        offers.shared.on_disk(move |shared| self.record(shared, &peer)).await?;
-        answers.failure.map_or(Ok(()), |failure| Err(failure.into()))
+        let failures = offers.shared.on_disk(move |shared| self.record(shared, &peer, batch)).await?;
+        match (failure, peers_error, homes_error) {
+            (Some(error), None, _) | (Some(error @ NntpError::LoginLost), ..) => Err(error.into()),
+            (Some(error), ..) => Err(Failure::Transfers(error)),
+            (_, Some(error), _) if failures.peer > 0 && takes_nothing => Err(Failure::Transfers(error)),
+            (_, Some(error), _) if failures.peer > 0 => Ok(Finding::Suspect(Failure::Transfers(error))),
+            (.., Some(error)) if failures.home > 0 => Ok(Finding::Suspect(HomeError::Showing(error).into())),
+            _ => Ok(if has_crossed { Finding::Works } else { Finding::Nothing }),
+        }
     }
 
-    fn record(self, shared: &Shared, peer: &Peer) -> Result<(), StoreError> {
-        let now = shared.clock.now();
-        let (queued, mut closed): (HashSet<_>, _) =
-            (self.entries.iter().map(|entry| &entry.id).collect(), Vec::new());
-        // Of a prerequisite that came along, only its acceptance is news.
-        let fates =
-            self.fates.into_iter().filter(|(id, fate)| queued.contains(id) || *fate == Fate::Accepted);
-        peer.outbound.update(fates, |entry, _, fate| {
-            peer.metrics.count(Direction::Out, fate);
-            match fate {
-                // What a partial peer does not carry is not counted against it.
-                Fate::Declined(Reason::Refused(Refusal::OutOfRange)) => {}
-                Fate::Declined(reason) => return Some(entry?.failed(reason, now)),
-                Fate::Accepted => closed.extend(entry?.difference?.theirs),
-                Fate::Duplicate | Fate::Missing => {}
+    /// A later manifest may forbid posts that its group took before it, as by banning their author. So it goes
+    /// after the group's posts, and those that the peer did not take without it are then sent again.
+    async fn send_in_order(&mut self, link: &Link, streams: bool, articles: &[Article]) {
+        let with_posts: HashSet<_> =
+            articles.iter().filter(|article| article.kind() == Kind::Other).map(Article::group).collect();
+        let (updates, first): (Vec<_>, Vec<_>) = articles.iter().partition(|article| {
+            article.manifest().is_some_and(|manifest| manifest.serial > 1)
+                && with_posts.contains(article.group())
+        });
+        self.transfer(link, streams, &first).await;
+
+        let is_turned_down = |article: &&Article| {
+            matches!(self.fate_of(article), Some(Fate::Declined(Reason::Deferred | Reason::Rejected)))
+                && updates.iter().any(|update| update.group() == article.group())
+        };
+        let again: Vec<_> = first.into_iter().filter(is_turned_down).collect();
+        let is_called_for = |update: &&Article| {
+            self.entries.iter().any(|entry| entry.id == *update.id())
+                || again.iter().any(|article| article.group() == update.group())
+        };
+        let second: Vec<_> =
+            updates.iter().copied().filter(is_called_for).chain(again.iter().copied()).collect();
+        self.fates.retain(|id, _| again.iter().all(|article| article.id() != id));
+        self.transfer(link, streams, &second).await;
+    }
+
+    async fn transfer(&mut self, link: &Link, streams: bool, articles: &[&Article]) {
+        if self.failure.is_none() {
+            let answers = if streams { link.stream(articles).await } else { link.transfer(articles).await };
+            let ids: Vec<_> = articles.iter().map(|article| article.id()).collect();
+            self.note(&ids, answers, |at, transfer| Some(fate(articles[at], transfer)));
+        }
+    }
+
+    /// An unwanted manifest has mostly just reached the peer by another way, and is then no lasting difference.
+    async fn look_for_unwanted(&mut self, link: &Link) {
+        let is_unwanted = |fate: &Fate| *fate == Fate::Declined(Reason::Unwanted) && self.failure.is_none();
+        let (ids, fates): (Vec<_>, Vec<_>) =
+            self.fates.iter_mut().filter(|(_, fate)| is_unwanted(fate)).unzip();
+        let stored = link.stores(&ids).await.unwrap_or_default();
+        fates
+            .into_iter()
+            .zip(stored)
+            .filter(|(_, is_stored)| *is_stored)
+            .for_each(|(fate, _)| *fate = Fate::Duplicate);
+    }
+
+    fn fate_of(&self, article: &Article) -> Option<Fate> {
+        self.fates.get(article.id()).copied()
+    }
+
+    fn record(self, shared: &Shared, peer: &Peer, batch: Batch) -> Result<ServerFailures, StoreError> {
+        let queued: HashMap<_, _> = self.entries.iter().map(|entry| (&entry.id, entry)).collect();
+        let (mut tries, mut replaced, mut uncarried) = (Vec::new(), Vec::new(), Vec::new());
+        for (id, fate) in self.fates {
+            match (queued.get(&id), fate) {
+                // What a partial peer does not carry is not remembered against it.
+                (_, Fate::Declined(Reason::Refused(Refusal::OutOfRange))) => {
+                    peer.metrics.count(Direction::Out, fate);
+                    uncarried.push((id, ()));
+                }
+                (entry, Fate::Accepted) => {
+                    replaced
+                        .extend(entry.and_then(|entry| entry.difference.clone()?.theirs).map(|id| (id, ())));
+                    tries.push(Try { id, difference: None, fate });
+                }
+                (Some(_), _) => tries.push(Try { id, difference: None, fate }),
+                // A prerequisite that was not queued itself has no entry to change.
+                (None, _) => {}
             }
-            None
-        })?;
+        }
+        peer.outbound.update(uncarried, |_, _, ()| None)?;
+        let failures = peer.record_tries(shared, Direction::Out, tries, batch)?;
         // The peer's older manifest stays refused, but is no longer its item.
-        peer.inbound.update(closed.into_iter().map(|id| (id, ())), |entry, _, ()| {
-            Some(Entry { difference: None, ..entry? })
-        })
+        peer.inbound.update(replaced, |entry, _, ()| Some(entry?.with_difference(None)))?;
+        Ok(failures)
     }
 }
 
@@ -151,73 +241,4 @@ fn fate(article: &Article, transfer: Transfer) -> Fate {
         Transfer::Refused if article.kind() != Kind::Manifest => Fate::Duplicate,
         other => Fate::Declined(other.into()),
     }
-}
-
-/// Whether `article` may go to the peer. `current` is its group's manifest at home.
-fn screen(
-    shared: &Shared,
-    peer: &Peer,
-    greeting: &Greeting,
-    article: &Article,
-    current: Option<&Article>,
-) -> Result<(), Fate> {
-    let network = greeting.network;
-    match (article.kind(), network.may_leave(article, current)) {
-        // Removals of local groups are never queued.
-        (Kind::Removal, _) => {}
-        (Kind::Manifest, _) if current.is_none_or(|current| current.id() != article.id()) => {
-            return Err(Fate::Missing);
-        }
-        // Only the manifest tells whether a group is local.
-        (_, None) => return Err(Fate::Declined(Reason::Deferred)),
-        (_, Some(false)) => return Err(Fate::Declined(Refusal::Local.into())),
-        _ if network.has_been_at(article, &peer.config.path_identity) => return Err(Fate::Duplicate),
-        _ => {}
-    }
-    if shared.config.key_bound_names.contains(article.group())
-        && !greeting.scope.contains(article.group().into())
-        && article.kind() != Kind::Removal
-    {
-        return Err(Fate::Declined(Refusal::OutOfRange.into()));
-    }
-    if !article.is_in(&peer.config.groups) {
-        return Err(Fate::Declined(Reason::NotSent));
-    }
-    let taken = network.would_take(&greeting.info.policy, article, current, &shared.config.key_bound_names);
-    taken.map_err(|refusal| Fate::Declined(refusal.into()))
-}
-
-fn is_local(manifest: &Article) -> bool {
-    manifest.manifest().is_some_and(|manifest| manifest.local)
-}
-
-/// Adds each article's group manifest and the `ripe@` of every author, and puts all in delivery order.
-async fn with_prerequisites(
-    shared: &Shared,
-    greeting: &Greeting,
-    mut articles: Vec<Article>,
-    manifests: &Manifests,
-) -> Result<Vec<Article>, Failure> {
-    let mut present: HashSet<_> = articles.iter().map(|article| article.id().clone()).collect();
-    let mut is_added = |manifest: &Article| {
-        !is_local(manifest)
-            && greeting
-                .info
-                .policy
-                .would_take(manifest, Some(manifest), &shared.config.key_bound_names)
-                .is_ok()
-            && present.insert(manifest.id().clone())
-    };
-    let posts = articles.iter().filter(|article| matches!(article.kind(), Kind::KeyUpdate | Kind::Other));
-    let of_groups: Vec<_> = posts
-        .filter_map(|post| manifests.get(post.group()))
-        .filter(|manifest| is_added(manifest))
-        .cloned()
-        .collect();
-    articles.extend(of_groups);
-    let of_authors =
-        shared.home.manifests_of(articles.iter().filter_map(Article::ripe_group).collect::<Vec<_>>()).await?;
-    articles.extend(of_authors.into_values().filter(is_added));
-    articles.sort_by_key(Article::delivery_rank);
-    Ok(articles)
 }

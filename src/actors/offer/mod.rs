@@ -5,14 +5,16 @@
 
 mod chunk;
 mod queue;
+mod screen;
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use actix::{Actor, AsyncContext, AtomicResponse, Context, Handler, Message, Supervised, WrapFuture};
 use futures::TryStreamExt;
+use parking_lot::Mutex;
 
-use self::chunk::Chunk;
+use self::chunk::{Chunk, Finding};
 pub(super) use self::queue::{queue, queue_differences};
 use super::pace::Pace;
 use super::peer::Work;
@@ -20,8 +22,9 @@ use super::supervisor::Wake;
 use super::{Failure, Peer, Shared};
 use crate::nntp::{Link, Mode, NntpError};
 use crate::protocol::Timestamp;
+use crate::rules::{Entry, Lane};
 use crate::runtime::spawned;
-use crate::store::{Lane, StoreError};
+use crate::store::StoreError;
 
 /// An offer that has been due for longer is backlog.
 const LIVE_SECONDS: Timestamp = 20;
@@ -47,6 +50,14 @@ impl Share {
             Self::Bulk => 8,
         }
     }
+}
+
+/// Which of the due entries a run takes.
+#[derive(Clone, Copy, PartialEq)]
+enum Selection {
+    All,
+    /// While failed transfers are backing off, a new article is the quickest way to learn whose fault they are.
+    Untried,
 }
 
 pub(super) struct OfferActor(Arc<Offers>);
@@ -95,13 +106,16 @@ impl Handler<Wake> for OfferActor {
     fn handle(&mut self, _: Wake, context: &mut Context<Self>) {
         let Offers { shared, peer, share, .. } = &*self.0;
         let now = shared.clock.now();
-        // After a long absence much of the backlog is outdated, and the reconciliation comes first.
-        let is_held = peer.waits_until(Work::Offer, now).is_some()
-            || (peer.is_pulled() && peer.record.lock().schedule.is_long_absent(now));
-        if !is_held && peer.outbound.next_due().is_some_and(|due| due <= *share.due_times(now).end()) {
+        let selection = match peer.waits_until(Work::Offer, now) {
+            _ if peer.offers_wait_for_pass(now) => return,
+            None => Selection::All,
+            Some(_) if *share == Share::Live && peer.fails_only_at_transfers() => Selection::Untried,
+            Some(_) => return,
+        };
+        if peer.outbound.next_due().is_some_and(|due| due <= *share.due_times(now).end()) {
             let offers = self.0.clone();
             // The run has logged and counted its own failure.
-            context.wait(async move { drop(offers.run().await) }.into_actor(self));
+            context.wait(async move { drop(offers.run(selection).await) }.into_actor(self));
         }
     }
 }
@@ -110,7 +124,7 @@ impl Handler<OfferNow> for OfferActor {
     type Result = AtomicResponse<Self, Result<(), Failure>>;
 
     fn handle(&mut self, _: OfferNow, _: &mut Context<Self>) -> Self::Result {
-        AtomicResponse::new(Box::pin(self.0.clone().run().into_actor(self)))
+        AtomicResponse::new(Box::pin(self.0.clone().run(Selection::All).into_actor(self)))
     }
 }
 
@@ -119,13 +133,13 @@ impl Offers {
         self.link.get_or_init(|| Link::new(self.shared.endpoint_for(&self.peer, Mode::Transit)))
     }
 
-    async fn run(self: Arc<Self>) -> Result<(), Failure> {
+    async fn run(self: Arc<Self>, selection: Selection) -> Result<(), Failure> {
         let may_be_let_in = self.peer.has_credentials() || self.shared.network().trusts_addresses();
-        if !may_be_let_in || self.next_chunk().await?.is_none() {
+        if !may_be_let_in || self.next_chunk(selection).await?.is_none() {
             return Ok(());
         }
-        let result = self.send_all().await;
-        if matches!(result, Ok(false) | Err(Failure::Link(NntpError::LoginLost))) {
+        let result = self.send_all(selection).await;
+        if matches!(result, Ok(false) | Err(Failure::Link(NntpError::LoginLost) | Failure::Transfers(_))) {
             self.link().hang_up().await;
         }
         if !matches!(result, Ok(false)) {
@@ -135,8 +149,8 @@ impl Offers {
     }
 
     /// Returns whether the peer let us offer.
-    async fn send_all(self: &Arc<Self>) -> Result<bool, Failure> {
-        self.shared.on_disk(|shared| shared.store.ensure_room()).await?;
+    async fn send_all(self: &Arc<Self>, selection: Selection) -> Result<bool, Failure> {
+        self.shared.on_disk(|shared| shared.store.ensure_writable()).await?;
         self.shared.home.terms().await?;
         let greeting = self.link().greeting().await?;
         self.peer.meet(&self.shared, &greeting).await?;
@@ -145,34 +159,44 @@ impl Offers {
             return Ok(false);
         }
         let chunks = futures::stream::try_unfold((), |()| async {
-            Ok::<_, Failure>(self.next_chunk().await?.map(|chunk| (chunk, ())))
+            Ok::<_, Failure>(self.next_chunk(selection).await?.map(|chunk| (chunk, ())))
         });
         let ahead = self.share.chunks_ahead();
         let checked =
             chunks.map_ok(|chunk| spawned(chunk.prepare(self.clone(), greeting.clone()))).try_buffered(ahead);
-        checked
-            .try_for_each_concurrent(ahead, |chunk| spawned(chunk.send(self.clone(), greeting.streams)))
-            .await?;
-        Ok(true)
+        let suspicion = Mutex::new(None);
+        let send = |chunk: Chunk| {
+            let (sent, suspicion) = (spawned(chunk.send(self.clone(), greeting.streams)), &suspicion);
+            async move {
+                match sent.await? {
+                    Finding::Works => *suspicion.lock() = None,
+                    Finding::Suspect(failure) => *suspicion.lock() = Some(failure),
+                    Finding::Nothing => {}
+                }
+                Ok(())
+            }
+        };
+        checked.try_for_each_concurrent(ahead, send).await?;
+        suspicion.into_inner().map_or(Ok(true), Err)
     }
 
     /// The earliest due entries that are not on their way already.
-    async fn next_chunk(&self) -> Result<Option<Chunk>, StoreError> {
+    async fn next_chunk(&self, selection: Selection) -> Result<Option<Chunk>, StoreError> {
         let (peer, times, size) =
             (self.peer.clone(), self.share.due_times(self.shared.clock.now()), self.pace.batch_size());
         let take = move |_: &Shared| {
             let (mut holder, mut entries) = (peer.sending.holder(), Vec::new());
+            let is_selected = |entry: &Entry| {
+                entry.due().is_some_and(|due| times.contains(&due))
+                    && (selection == Selection::All || entry.tried().is_none())
+            };
             for id in [Lane::Urgent, Lane::Normal]
                 .into_iter()
                 .flat_map(|lane| peer.outbound.due(lane, times.clone()))
             {
                 let id = id?;
                 if holder.claim([id.clone()].into_iter()) {
-                    entries.extend(
-                        peer.outbound
-                            .get(&id)?
-                            .filter(|entry| entry.due.is_some_and(|due| times.contains(&due))),
-                    );
+                    entries.extend(peer.outbound.get(&id)?.filter(is_selected));
                 }
                 if entries.len() == size {
                     break;

@@ -3,20 +3,20 @@
 use crate::actors::{Peer, Shared};
 use crate::metrics::Fate;
 use crate::reconcile::Difference;
-use crate::store::{Direction, Entry, Reason, StoreError};
+use crate::rules::{Entry, Reason};
+use crate::store::{Direction, StoreError};
 
-/// Adds offers. One that is there already keeps its due time, so that no delay is drawn twice.
-pub(in crate::actors) fn queue(peer: &Peer, entries: Vec<Entry>) -> Result<(), StoreError> {
-    if !entries.is_empty() {
-        peer.outbound.update(
-            entries.into_iter().map(|entry| (entry.id.clone(), entry)),
-            |present, _, new| match present {
-                Some(present) => {
-                    Some(Entry { difference: new.difference.or(present.difference.clone()), ..present })
-                }
-                None => Some(new),
-            },
-        )?;
+/// Adds offers.
+pub(in crate::actors) fn queue(
+    peer: &Peer,
+    entries: impl IntoIterator<Item = Entry>,
+) -> Result<(), StoreError> {
+    let mut entries = entries.into_iter().map(|entry| (entry.id.clone(), entry)).peekable();
+    if entries.peek().is_some() {
+        peer.outbound.update(entries, |present, _, new| match present {
+            Some(present) => Some(present.merged(new)),
+            None => Some(new),
+        })?;
         peer.wake_offers();
     }
     Ok(())
@@ -36,13 +36,12 @@ pub(in crate::actors) fn queue_differences(
     }
     let now = shared.clock.now();
     let entry = |difference: Difference| {
-        let entry = Entry::queued(difference.ours.clone()?, now, 0);
-        let entry = Entry { difference: Some(difference), ..entry };
+        let entry = Entry::queued(difference.ours.clone()?, now, 0).with_difference(Some(difference));
         if peer.config.groups.is_nothing() {
             peer.metrics.count(Direction::Out, Fate::Declined(Reason::NotSent));
-            return Some(entry.failed(Reason::NotSent, now));
+            return Some(entry.after_try(Reason::NotSent, now, None));
         }
         Some(entry)
     };
-    queue(peer, differences.into_iter().filter_map(entry).collect())
+    queue(peer, differences.into_iter().filter_map(entry))
 }

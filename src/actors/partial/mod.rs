@@ -117,7 +117,7 @@ impl Shared {
         if !changes.is_empty()
             && let Err(error) = self.on_disk(move |shared| shared.partial.stored.set(&changes)).await
         {
-            self.note_home(Some(&error.into()));
+            self.home_failed(&error.into());
         }
         new
     }

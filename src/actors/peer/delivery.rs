@@ -5,18 +5,22 @@ use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 
-use super::download::{Batch, LONGEST_WAIT, Pull, Wanted};
+use super::download::{Download, LONGEST_WAIT, Pull, Wanted};
+use super::{Batch, ServerFailures, Try};
 use crate::actors::claims::Holder;
 use crate::actors::fetch::{Claim, Delivery, Source, Verdict};
 use crate::actors::{Failure, Shared, offer};
+use crate::home::HomeError;
 use crate::metrics::Fate;
+use crate::nntp::NntpError;
 use crate::protocol::{Article, GroupId, Kind, MessageId, Refusal, strip_reader_headers};
-use crate::store::{Direction, Entry, Reason};
+use crate::rules::{Entry, Reason};
+use crate::store::{Direction, StoreError};
 
 /// A post needs its group's manifest, which needs its owner's `ripe@`; each may first be waited for.
 const LOOKUP_ROUNDS: usize = 5;
-/// A peer that lacks this many of its listed articles in a row is making them up.
-const PHANTOMS: usize = 20_000;
+/// A pass ends once the peer has failed at this many articles in a row, each of which takes room in the ledger.
+const MOST_UNSERVED: usize = 50_000;
 /// Past this many manifests in one fill, other peers learn of them by reconciling, not by offers.
 const FORWARDED_ONE_BY_ONE: usize = 1000;
 
@@ -30,6 +34,15 @@ struct Decided {
     removal: Option<MessageId>,
 }
 
+/// How home has failed at the articles of one download.
+#[derive(Default)]
+struct HomesTrouble {
+    /// What ended a delivery early.
+    failure: Option<NntpError>,
+    /// What went wrong with the last article at which it failed.
+    error: Option<NntpError>,
+}
+
 impl Decided {
     fn new(wanted: Wanted, fate: Fate) -> Self {
         Self { wanted, fate, ours_wins: false, removal: None }
@@ -37,32 +50,60 @@ impl Decided {
 }
 
 impl Pull {
-    pub(super) async fn deliver(
-        &self,
-        Batch { mut holder, received, asked_for: mut asked, not_received, failure }: Batch,
-    ) -> Result<(), Failure> {
-        let missing = not_received.iter().filter(|(_, fate)| *fate == Fate::Missing).count();
+    pub(super) async fn deliver(&self, download: Download) -> Result<(), Failure> {
+        let Download { mut holder, received, asked_for: mut asked, not_received, failure, error } = download;
         if !received.is_empty() {
-            self.missing_in_a_row.store(0, Ordering::Relaxed);
-        } else if self.missing_in_a_row.fetch_add(missing, Ordering::Relaxed) > PHANTOMS {
-            return Err(Failure::Phantoms);
+            *self.unserved.lock() = None;
         }
         let mut decided: Vec<_> =
             not_received.into_iter().map(|(wanted, fate)| Decided::new(wanted, fate)).collect();
         let mut waiting = self.check(received, &asked, &mut decided).await?;
         let mut lookups_left = if failure.is_some() { 0 } else { LOOKUP_ROUNDS };
+        let mut home = HomesTrouble::default();
         while !waiting.is_empty() {
-            let needs = self.hand_in(&mut waiting, lookups_left > 0, &mut decided).await?;
+            let needs = self.hand_in(&mut waiting, lookups_left > 0, &mut decided, &mut home).await?;
             // Others may be waiting for what has just gone in, while we are about to wait for them.
             let kept: HashSet<_> = waiting.iter().flat_map(|(wanted, _)| wanted.claims()).collect();
             holder.retain(|claim| kept.contains(claim));
+            if home.failure.is_some() {
+                decided.extend(
+                    waiting.drain(..).map(|(wanted, _)| Decided::new(wanted, Fate::Declined(Reason::Queued))),
+                );
+                break;
+            }
             let needs: Vec<_> = needs.into_iter().filter(|group| !asked.contains(group)).collect();
             lookups_left = if needs.is_empty() { 0 } else { lookups_left.saturating_sub(1) };
-            let found = self.look_up(needs, &mut holder, &mut asked).await?;
+            let found = self.look_up(needs, &mut holder, &mut asked).await;
             waiting.extend(self.check(found, &asked, &mut decided).await?);
         }
-        self.record(decided).await?;
-        failure.map_or(Ok(()), |failure| Err(failure.into()))
+        let batch = if failure.is_some() || home.failure.is_some() { Batch::CutShort } else { Batch::Whole };
+        let failures = self.record(decided, batch).await?;
+        match home {
+            HomesTrouble { error: Some(error), .. } if failures.home > 0 => {
+                Err(HomeError::Storing(error).into())
+            }
+            HomesTrouble { failure: Some(failure), .. } => Err(HomeError::Link(failure).into()),
+            _ => match failure {
+                Some(failure) if failures.peer > 0 => Err(Failure::Transfers(failure)),
+                Some(failure) => Err(failure.into()),
+                None => self.count_unserved(failures.peer, error),
+            },
+        }
+    }
+
+    /// The pass goes on past articles at which the peer fails, since it may serve the next.
+    fn count_unserved(&self, articles: usize, error: Option<NntpError>) -> Result<(), Failure> {
+        let Some(error) = error.filter(|_| articles > 0) else { return Ok(()) };
+        let mut unserved = self.unserved.lock();
+        let in_a_row = articles + unserved.as_ref().map_or(0, |(before, _)| *before);
+        *unserved = Some((in_a_row, error.clone()));
+        if in_a_row < MOST_UNSERVED { Ok(()) } else { Err(Failure::Transfers(error)) }
+    }
+
+    /// What has gone wrong at the peer without ending the pass.
+    pub(super) fn passed_over(&self) -> Result<(), Failure> {
+        let unserved = self.unserved.lock().clone().map(|(_, error)| Failure::Transfers(error));
+        unserved.or_else(|| self.lookup_failure.lock().clone()).map_or(Ok(()), Err)
     }
 
     /// The articles that pass our checks.
@@ -77,7 +118,10 @@ impl Pull {
         let mut passed = Vec::with_capacity(received.len());
         for ((wanted, raw), result) in received.into_iter().zip(checked) {
             match result {
-                Ok(article) => passed.push((wanted, article)),
+                Ok(article) => match self.is_pulled(&wanted, article.groups()) {
+                    Ok(()) => passed.push((wanted, article)),
+                    Err(reason) => decided.push(Decided::new(wanted, Fate::Declined(reason))),
+                },
                 Err(refusal) => {
                     let ours_wins = self.ours_wins(&wanted, raw, refusal).await?;
                     decided
@@ -93,7 +137,7 @@ impl Pull {
         let Some(ours) = wanted.difference.as_ref().and_then(|difference| difference.ours.as_ref()) else {
             return Ok(false);
         };
-        let ours = self.shared.home.parsed(&[ours]).await?.pop().flatten().and_then(Result::ok);
+        let ours = self.shared.home.parsed(&[ours]).await?.pop().and_then(Result::ok);
         let theirs = Article::parse(strip_reader_headers(theirs))
             .ok()
             .filter(|_| !matches!(refusal, Refusal::Expired | Refusal::Signature));
@@ -106,18 +150,20 @@ impl Pull {
         waiting: &mut Vec<(Wanted, Article)>,
         may_wait: bool,
         decided: &mut Vec<Decided>,
+        home: &mut HomesTrouble,
     ) -> Result<BTreeSet<GroupId>, Failure> {
         let (wanted, articles): (Vec<_>, Vec<_>) = std::mem::take(waiting).into_iter().unzip();
         let manifests = articles.iter().filter(|article| article.kind() == Kind::Manifest).count();
         let is_filling = self.filled.fetch_add(manifests, Ordering::Relaxed) >= FORWARDED_ONE_BY_ONE;
         let source = if is_filling { Source::Filled } else { Source::Pulled };
-        let verdicts = self
+        let delivered = self
             .shared
             .intake
             .deliver(Delivery { peer: Some(self.peer.clone()), articles, source, may_wait })
             .await?;
+        *home = HomesTrouble { failure: delivered.failure, error: delivered.error.or(home.error.take()) };
         let mut needs = BTreeSet::new();
-        for (wanted, (article, verdict)) in wanted.into_iter().zip(verdicts) {
+        for (wanted, (article, verdict)) in wanted.into_iter().zip(delivered.verdicts) {
             match verdict {
                 Verdict::Needs(groups) => {
                     needs.extend(groups);
@@ -147,7 +193,7 @@ impl Pull {
         groups: Vec<GroupId>,
         holder: &mut Holder<Claim>,
         asked: &mut HashSet<GroupId>,
-    ) -> Result<Vec<(Wanted, Bytes)>, Failure> {
+    ) -> Vec<(Wanted, Bytes)> {
         let claim = |group: &GroupId| Claim::Group(group.into());
         let (mut mine, others): (Vec<_>, Vec<_>) = groups
             .into_iter()
@@ -158,13 +204,15 @@ impl Pull {
                 mine = others;
             }
         }
-        let found = self.newer_manifests(&mine).await?;
+        let has_failed = self.lookup_failure.lock().is_some();
+        let found = if has_failed { Ok(Vec::new()) } else { self.newer_manifests(&mine).await };
         asked.extend(mine);
-        Ok(found.into_iter().map(|(_, copy)| copy).collect())
+        let found = found.map_err(|failure| *self.lookup_failure.lock() = Some(failure));
+        found.unwrap_or_default().into_iter().map(|(_, copy)| copy).collect()
     }
 
     /// Counts every fate, and writes to the ledgers what is neither at home nor gone.
-    async fn record(&self, mut decided: Vec<Decided>) -> Result<(), Failure> {
+    async fn record(&self, mut decided: Vec<Decided>, batch: Batch) -> Result<ServerFailures, Failure> {
         let Self { shared, peer, .. } = self;
         for article in &mut decided {
             if let Some(difference) = &mut article.wanted.difference
@@ -176,25 +224,25 @@ impl Pull {
                     article.fate = Fate::Declined(Refusal::Stale.into());
                 }
             }
-            peer.metrics.count(Direction::In, article.fate);
         }
         if decided.iter().any(|article| article.fate == Fate::Declined(Reason::HeldBack)) {
             self.held_back.store(true, Ordering::Relaxed);
-        }
-        if peer.inbound.is_empty() && !decided.iter().any(|article| matches!(article.fate, Fate::Declined(_)))
-        {
-            return Ok(());
         }
         // An entry may only go once the article that it stood for is safe.
         if peer.inbound.next_due().is_some() && decided.iter().any(|article| article.fate == Fate::Accepted) {
             shared.home.flush().await?;
         }
         let peer = peer.clone();
-        Ok(shared.on_disk(move |shared| write(shared, &peer, decided)).await?)
+        Ok(shared.on_disk(move |shared| write(shared, &peer, decided, batch)).await?)
     }
 }
 
-fn write(shared: &Shared, peer: &super::Peer, decided: Vec<Decided>) -> Result<(), crate::store::StoreError> {
+fn write(
+    shared: &Shared,
+    peer: &super::Peer,
+    decided: Vec<Decided>,
+    batch: Batch,
+) -> Result<ServerFailures, StoreError> {
     let now = shared.clock.now();
     let newer = decided
         .iter()
@@ -207,17 +255,8 @@ fn write(shared: &Shared, peer: &super::Peer, decided: Vec<Decided>) -> Result<(
     )?;
     offer::queue(
         peer,
-        decided
-            .iter()
-            .filter_map(|article| Some(Entry::queued(article.removal.clone()?, now, now)))
-            .collect(),
+        decided.iter().filter_map(|article| Some(Entry::queued(article.removal.clone()?, now, now))),
     )?;
-    peer.inbound.update(
-        decided.into_iter().map(|article| (article.wanted.id, (article.wanted.difference, article.fate))),
-        |entry, id, (difference, fate)| {
-            let Fate::Declined(reason) = fate else { return None };
-            let entry = entry.unwrap_or_else(|| Entry::queued(id, now, now));
-            Some(Entry { difference: difference.or(entry.difference.clone()), ..entry }.failed(reason, now))
-        },
-    )
+    let tried = |Decided { wanted, fate, .. }| Try { id: wanted.id, difference: wanted.difference, fate };
+    peer.record_tries(shared, Direction::In, decided.into_iter().map(tried).collect(), batch)
 }

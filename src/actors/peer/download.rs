@@ -17,11 +17,11 @@ use crate::actors::pace::Pace;
 use crate::actors::{Failure, Shared};
 use crate::home::Terms;
 use crate::metrics::Fate;
-use crate::nntp::{Greeting, Link, NntpError};
+use crate::nntp::{Answers, Greeting, Link, Lost, NntpError};
 use crate::protocol::{GroupId, MessageId, Refusal, Wildmat};
 use crate::reconcile::Difference;
+use crate::rules::Reason;
 use crate::runtime::spawned;
-use crate::store::Reason;
 
 /// Batches under way: 2 MiB, which fills 1 MB/s at 500 ms even when each batch takes a second trip.
 const BATCHES_AHEAD: usize = 8;
@@ -36,9 +36,24 @@ pub(super) struct Wanted {
     pub id: MessageId,
     /// Present if a reconciliation found it.
     pub difference: Option<Difference>,
+    pub listed: Listed,
+}
+
+/// Under which group a `NEWNEWS` has named an article.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Listed {
+    No,
+    /// One that `pull` covers.
+    InPulledGroup,
+    /// One for control messages, which says nothing of the groups that it is about.
+    AsControl,
 }
 
 impl Wanted {
+    pub fn new(id: MessageId, difference: Option<Difference>) -> Self {
+        Self { id, difference, listed: Listed::No }
+    }
+
     pub fn claims(&self) -> impl Iterator<Item = Claim> + Clone + use<> {
         [Claim::Article(self.id.clone())]
             .into_iter()
@@ -54,7 +69,7 @@ pub(super) enum Order {
 }
 
 /// A batch between download and delivery.
-pub(super) struct Batch {
+pub(super) struct Download {
     pub holder: Holder<Claim>,
     pub received: Vec<(Wanted, Bytes)>,
     /// Groups whose manifest is taken even outside a partial node's ranges.
@@ -62,6 +77,8 @@ pub(super) struct Batch {
     pub not_received: Vec<(Wanted, Fate)>,
     /// What cut the batch short. What came before is still delivered.
     pub failure: Option<NntpError>,
+    /// What went wrong with the last article at which the peer failed.
+    pub error: Option<NntpError>,
 }
 
 /// What to ask about an article before asking for it.
@@ -80,8 +97,12 @@ pub(in crate::actors) struct Pull {
     pub link: Arc<Link>,
     pub terms: Arc<Terms>,
     pub held_back: AtomicBool,
-    /// Articles in a row that the peer listed and then did not have.
-    pub missing_in_a_row: AtomicUsize,
+    /// Articles in a row at which the peer has failed, and what went wrong with the last.
+    pub unserved: Mutex<Option<(usize, NntpError)>>,
+    /// Why looking up manifests has failed. The pass goes on without.
+    pub lookup_failure: Mutex<Option<Failure>>,
+    /// Whether the peer answers `HDR`, which only saves downloads.
+    tells_headers: AtomicBool,
     /// Whether the log has said that the peer lists lines that are no Message-IDs.
     pub listed_nonsense: AtomicBool,
     /// Manifests handed in by this pass and those beside it.
@@ -106,18 +127,16 @@ impl Pull {
                 || !(ours.excludes.is_nothing() || ours.excludes == theirs.excludes)
                 || !peer.config.accept.is_everything()
                 || !shared.config.scope.is_all();
-        let tells = greeting.capabilities.has("HDR");
         Arc::new(Self {
-            preview: Preview {
-                group: tells && refuses_more,
-                kind: tells && ours.state_only && !theirs.state_only,
-            },
+            preview: Preview { group: refuses_more, kind: ours.state_only && !theirs.state_only },
             shared: shared.clone(),
             peer: peer.clone(),
             link,
             terms,
             held_back: AtomicBool::new(false),
-            missing_in_a_row: AtomicUsize::new(0),
+            unserved: Mutex::default(),
+            lookup_failure: Mutex::default(),
+            tells_headers: AtomicBool::new(greeting.capabilities.has("HDR")),
             listed_nonsense: AtomicBool::new(false),
             filled: shared.intake.fill_count(),
             pace: Pace::default(),
@@ -131,7 +150,7 @@ impl Pull {
 
     /// `pull`, less the names that home is certain to refuse.
     pub fn groups_to_list(&self) -> Wildmat {
-        let (pull, policy) = (&self.peer.config.pull, &self.terms.info.policy);
+        let (pull, policy) = (self.peer.config.pull.without_poison(), &self.terms.info.policy);
         let carried = if policy.state_only && pull.is_everything() {
             self.shared.config.key_bound_names.wildmat()
         } else {
@@ -141,7 +160,7 @@ impl Pull {
             .refused_names()
             .fold(carried.to_string(), |pattern, refused| format!("{pattern},!{refused}"));
         // The whole command must fit in 512 octets.
-        narrowed.parse().ok().filter(|_| narrowed.len() < 450).unwrap_or_else(|| pull.clone())
+        narrowed.parse().ok().filter(|_| narrowed.len() < 450).unwrap_or(pull)
     }
 
     /// Fetches and delivers everything in `wanted`. On success, each is at home, in the ledger or gone.
@@ -198,24 +217,23 @@ impl Pull {
         }
     }
 
-    async fn download(self: Arc<Self>, wanted: Vec<Wanted>, insist: bool) -> Result<Batch, Failure> {
+    async fn download(self: Arc<Self>, wanted: Vec<Wanted>, insist: bool) -> Result<Download, Failure> {
         let mut holder = self.shared.intake.claims.holder();
         let (mine, contended): (Vec<_>, Vec<_>) =
             wanted.into_iter().partition(|wanted| holder.claim(wanted.claims()) || insist);
         self.contended.lock().extend(contended);
         let mut not_received = Vec::new();
         let mine = self.still_lacking(mine, &mut not_received).await?;
-        let mine = self.not_refused_unseen(mine, &mut not_received).await?;
-        let answers = self.link.articles(&mine.iter().map(|wanted| &wanted.id).collect::<Vec<_>>()).await;
-        let mut received = Vec::with_capacity(mine.len());
+        let mine = self.not_refused_unseen(mine, &mut not_received).await;
+        let answers = self.ask_for(&mine).await;
+        let (error, mut received) = (answers.servers_error(), Vec::with_capacity(mine.len()));
         for (wanted, outcome) in mine.into_iter().zip(answers.outcomes) {
             match outcome {
-                Ok(reply) if reply.code == 220 => received.push((wanted, reply.body)),
-                Ok(reply) if reply.code == 430 => not_received.push((wanted, Fate::Missing)),
-                Ok(_) => not_received.push((wanted, Fate::Declined(Reason::Deferred))),
+                Ok(Some(raw)) => received.push((wanted, raw)),
+                Ok(None) => not_received.push((wanted, Fate::Missing)),
                 Err(lost) => {
-                    let reason = Reason::from(&lost);
-                    if reason != Reason::Deferred {
+                    let reason = lost.reason(Reason::PeerFailed);
+                    if let Lost::TooLarge(_) = lost {
                         let (peer, error) = (&self.peer.config.name, NntpError::from(lost));
                         tracing::warn!(peer, article = %wanted.id, "not fetched: {error}");
                     }
@@ -224,7 +242,27 @@ impl Pull {
             }
         }
         self.pace.observe(received.iter().map(|(_, raw)| raw.len()));
-        Ok(Batch { holder, received, asked_for: HashSet::new(), not_received, failure: answers.failure })
+        let failure = answers.failure;
+        Ok(Download { holder, received, asked_for: HashSet::new(), not_received, failure, error })
+    }
+
+    /// Asks for the articles. If the peer fails at the last ones, one that it has served before shows why.
+    async fn ask_for(&self, wanted: &[Wanted]) -> Answers<Option<Bytes>> {
+        let mut answers =
+            self.link.articles(&wanted.iter().map(|wanted| &wanted.id).collect::<Vec<_>>()).await;
+        if let Some(last) = answers.outcomes.iter().rposition(|outcome| matches!(outcome, Ok(Some(_)))) {
+            self.peer.record.lock().last_served = Some(wanted[last].id.clone());
+        }
+        let error = answers.servers_error().filter(|_| answers.failure.is_none());
+        let known_good = error.as_ref().and_then(|_| self.peer.record.lock().last_served.clone());
+        if let Some(id) = known_good {
+            match self.link.articles(&[&id]).await.complete().as_deref() {
+                Ok([Some(_)]) => answers.single_out_all(),
+                Ok(_) => {}
+                Err(_) => answers.failure = error,
+            }
+        }
+        answers
     }
 
     /// Leaves out what home has come by since it was listed.
@@ -254,10 +292,13 @@ impl Pull {
         &self,
         mut wanted: Vec<Wanted>,
         done: &mut Vec<(Wanted, Fate)>,
-    ) -> Result<Vec<Wanted>, Failure> {
+    ) -> Vec<Wanted> {
+        if !self.tells_headers.load(Ordering::Relaxed) {
+            return wanted;
+        }
         // Where we hold another version, only the article can show whether to offer ours.
         let asks_group = |wanted: &Wanted| {
-            self.preview.group
+            (self.preview.group || wanted.listed == Listed::AsControl)
                 && wanted.difference.as_ref().is_none_or(|difference| difference.ours.is_none())
         };
         let asks_kind = |wanted: &Wanted| self.preview.kind && wanted.difference.is_none();
@@ -265,25 +306,46 @@ impl Pull {
             wanted.iter().filter(|wanted| asks(wanted)).map(|wanted| &wanted.id).collect::<Vec<_>>()
         };
         let (of_group, of_kind) = (ids(&asks_group), ids(&asks_kind));
-        let (groups, kinds) = futures::try_join!(
+        let Ok((groups, kinds)) = futures::try_join!(
             self.link.headers("HDR Newsgroups", &of_group),
             self.link.headers("HDR Control", &of_kind)
-        )?;
+        ) else {
+            self.tells_headers.store(false, Ordering::Relaxed);
+            return wanted;
+        };
         let (mut groups, mut kinds) = (groups.into_iter(), kinds.into_iter());
         wanted.retain(|wanted| {
             let header = asks_group(wanted).then(|| groups.next()).flatten().flatten();
             let named = header.map(|header| self.terms.network.groups(&header)).unwrap_or_default();
             let kind = asks_kind(wanted).then(|| kinds.next()).flatten().flatten();
-            // One group that we take is enough for a crosspost.
-            let verdicts = named.iter().map(|group| self.peer.takes_group(&self.shared, &self.terms, group));
-            let by_group = verdicts.reduce(Result::or).and_then(Result::err);
+            let by_group = (!named.is_empty()).then(|| self.judge_groups(wanted, &named).err()).flatten();
             let by_kind = kind
                 .filter(|kind| !matches!(kind.as_str(), "manifest" | "rmgroup"))
-                .map(|_| Refusal::NotCarried);
-            let refusal = by_group.or(by_kind);
-            done.extend(refusal.map(|refusal| (wanted.clone(), Fate::Declined(refusal.into()))));
-            refusal.is_none()
+                .map(|_| Refusal::NotCarried.into());
+            let reason = by_group.or(by_kind);
+            done.extend(reason.map(|reason| (wanted.clone(), Fate::Declined(reason))));
+            reason.is_none()
         });
-        Ok(wanted)
+        wanted
+    }
+
+    fn judge_groups(&self, wanted: &Wanted, groups: &[GroupId]) -> Result<(), Reason> {
+        self.is_pulled(wanted, groups.iter().map(GroupId::as_str))?;
+        Ok(self.peer.takes_groups(&self.shared, &self.terms, groups)?)
+    }
+
+    /// Applies the parts of `pull` that a listing cannot: its poison, and the choice among control messages.
+    pub(super) fn is_pulled<'a>(
+        &self,
+        wanted: &Wanted,
+        mut groups: impl Iterator<Item = &'a str>,
+    ) -> Result<(), Reason> {
+        let pull = &self.peer.config.pull;
+        let is_pulled = match wanted.listed {
+            Listed::No => true,
+            Listed::InPulledGroup => !groups.any(|group| pull.poisons(group)),
+            Listed::AsControl => pull.covers(groups.map(|group| group.strip_suffix(".ctl").unwrap_or(group))),
+        };
+        if is_pulled { Ok(()) } else { Err(Reason::NotPulled) }
     }
 }

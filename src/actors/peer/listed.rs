@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use futures::{StreamExt, TryStreamExt};
 
-use super::download::{Order, Pull, Wanted};
+use super::download::{Listed, Order, Pull, Wanted};
 use crate::actors::{Failure, Shared};
 use crate::nntp::Listing;
 use crate::protocol::{MessageId, Timestamp};
@@ -14,18 +14,30 @@ use crate::runtime::spawned;
 impl Pull {
     /// Fetches what the peer has received since `from`, on its clock, and home lacks.
     pub(in crate::actors) async fn list_and_fetch(self: &Arc<Self>, from: Timestamp) -> Result<(), Failure> {
-        let listing = self.link.news(&self.groups_to_list(), from, self.shared.store.directory()).await?;
-        self.fetch_listed(listing).await
+        let (groups, spill_to) = (self.groups_to_list(), self.shared.store.directory());
+        self.fetch_listed(self.link.news(&groups, from, spill_to).await?, Listed::InPulledGroup).await?;
+        let has_listed_controls = ["control", "control.cancel"].into_iter().all(|name| groups.covers([name]));
+        match self.terms.network.control_groups().filter(|_| !has_listed_controls) {
+            Some(groups) => {
+                self.fetch_listed(self.link.news(&groups, from, spill_to).await?, Listed::AsControl).await
+            }
+            None => Ok(()),
+        }
     }
 
-    pub(super) async fn fetch_listed(self: &Arc<Self>, listing: Listing) -> Result<(), Failure> {
-        let lacking = listing.chunks().err_into().map_ok(|listed| spawned(lacking(self.clone(), listed)));
+    pub(super) async fn fetch_listed(self: &Arc<Self>, listing: Listing, how: Listed) -> Result<(), Failure> {
+        let lacking =
+            listing.chunks().err_into().map_ok(|listed| spawned(lacking(self.clone(), listed, how)));
         self.fetch(lacking.try_buffered(2).boxed(), Order::AsListed).await
     }
 }
 
 /// The listed articles that home lacks and that have not been declined or deferred before.
-async fn lacking(pull: Arc<Pull>, listed: Vec<Option<MessageId>>) -> Result<Vec<Wanted>, Failure> {
+async fn lacking(
+    pull: Arc<Pull>,
+    listed: Vec<Option<MessageId>>,
+    how: Listed,
+) -> Result<Vec<Wanted>, Failure> {
     let Pull { shared, peer, .. } = &*pull;
     // A line that is no Message-ID cannot be asked for, and must not hold up the rest for ever.
     if listed.contains(&None) && !pull.listed_nonsense.swap(true, Ordering::Relaxed) {
@@ -48,5 +60,5 @@ async fn lacking(pull: Arc<Pull>, listed: Vec<Option<MessageId>>) -> Result<Vec<
         ids = shared.on_disk(unrecorded).await?;
     }
     peer.metrics.found.inc_by(ids.len() as u64);
-    Ok(ids.into_iter().map(|id| Wanted { id, difference: None }).collect())
+    Ok(ids.into_iter().map(|id| Wanted { id, difference: None, listed: how }).collect())
 }

@@ -8,15 +8,18 @@ mod named;
 mod pass;
 mod reconciliation;
 mod state;
+mod tries;
 
 use std::sync::Arc;
 
 use actix::{Actor, AsyncContext, AtomicResponse, Context, Handler, Message, Supervised, WrapFuture};
+use futures::future::OptionFuture;
 
 pub(super) use self::download::Pull;
 use self::pass::Pass;
 pub use self::state::Peer;
 pub(super) use self::state::{Activity, Work};
+pub(super) use self::tries::{Batch, ServerFailures, Try};
 use super::supervisor::Wake;
 use super::{Failure, Shared, Trigger};
 
@@ -33,6 +36,13 @@ pub(super) struct PassNow {
 }
 
 impl Message for PassNow {
+    type Result = Result<(), Failure>;
+}
+
+/// Takes up the articles that have been reopened, if there are any.
+pub(super) struct RetryNow;
+
+impl Message for RetryNow {
     type Result = Result<(), Failure>;
 }
 
@@ -66,5 +76,15 @@ impl Handler<PassNow> for PeerActor {
 
     fn handle(&mut self, order: PassNow, _: &mut Context<Self>) -> Self::Result {
         AtomicResponse::new(Box::pin(Pass::ordered(&self.shared, &self.peer, order).run().into_actor(self)))
+    }
+}
+
+impl Handler<RetryNow> for PeerActor {
+    type Result = AtomicResponse<Self, Result<(), Failure>>;
+
+    fn handle(&mut self, _: RetryNow, _: &mut Context<Self>) -> Self::Result {
+        let pass = Pass::of_retries(&self.shared, &self.peer);
+        let run = async move { OptionFuture::from(pass.map(Pass::run)).await.unwrap_or(Ok(())) };
+        AtomicResponse::new(Box::pin(run.into_actor(self)))
     }
 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::StreamExt;
 
-use super::download::{Batch, Order, Pull, Wanted};
+use super::download::{Download, Order, Pull, Wanted};
 use crate::actors::{Failure, Shared};
 use crate::protocol::{GroupId, MessageId, Refusal};
 use crate::reconcile::Difference;
-use crate::store::Entry;
+use crate::rules::Entry;
 
 /// Groups whose manifests are brought up to date at a time.
 const AT_ONCE: usize = 256;
@@ -27,7 +27,7 @@ impl Pull {
             let (id, raw) = found?;
             let difference = Difference { key: group.into(), ours: held(group), theirs: Some(id.clone()) };
             let difference = self.shared.config.key_bound_names.contains(group).then_some(difference);
-            Some((group.clone(), (Wanted { id, difference }, raw)))
+            Some((group.clone(), (Wanted::new(id, difference), raw)))
         };
         Ok(groups.iter().zip(found).filter_map(wanted).collect())
     }
@@ -46,17 +46,18 @@ impl Pull {
         &self,
         copies: Vec<(MessageId, Bytes)>,
     ) -> Result<(), Failure> {
-        let received = copies.into_iter().map(|(id, raw)| (Wanted { id, difference: None }, raw)).collect();
+        let received = copies.into_iter().map(|(id, raw)| (Wanted::new(id, None), raw)).collect();
         self.deliver(self.batch_of(received, HashSet::new())).await
     }
 
-    fn batch_of(&self, received: Vec<(Wanted, Bytes)>, asked_for: HashSet<GroupId>) -> Batch {
-        Batch {
+    fn batch_of(&self, received: Vec<(Wanted, Bytes)>, asked_for: HashSet<GroupId>) -> Download {
+        Download {
             holder: self.shared.intake.claims.holder(),
             received,
             asked_for,
             not_received: Vec::new(),
             failure: None,
+            error: None,
         }
     }
 
@@ -79,7 +80,7 @@ impl Pull {
         groups: &[GroupId],
     ) -> Result<(), Failure> {
         for groups in groups.chunks(AT_ONCE) {
-            let wanted = self.lacking_in(groups).await?.into_iter().map(|id| Wanted { id, difference: None });
+            let wanted = self.lacking_in(groups).await?.into_iter().map(|id| Wanted::new(id, None));
             self.fetch(futures::stream::iter([Ok(wanted.collect())]).boxed(), Order::AsListed).await?;
         }
         Ok(())
@@ -96,7 +97,7 @@ impl Pull {
         let unaccounted = move |_: &Shared| {
             let mut lacking = Vec::new();
             for (id, _) in listed.into_iter().zip(known).filter(|(_, known)| !known) {
-                if ledger.get(&id)?.is_none_or(|entry| entry.reason == Refusal::OutOfRange.into()) {
+                if ledger.get(&id)?.is_none_or(|entry| entry.reason() == Refusal::OutOfRange.into()) {
                     lacking.push(id);
                 }
             }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::future::OptionFuture;
 
-use super::download::{Order, Pull, Wanted};
+use super::download::{Listed, Order, Pull, Wanted};
 use super::{Activity, PassNow, Peer, Work, reconciliation};
 use crate::actors::repair::repair_if_due;
 use crate::actors::{Failure, Shared, Trigger};
 use crate::home::Terms;
-use crate::nntp::{Greeting, Link, NntpError, REMOVALS};
+use crate::nntp::{Greeting, Link, REMOVALS};
 use crate::protocol::{DAY, MINUTE, Timestamp};
-use crate::store::{Direction, Entry, Lane, Ledger, StoreError};
+use crate::rules::{Entry, Lane, Reason};
+use crate::store::{Direction, Ledger, StoreError};
 
 /// Reconciliations that only make up for a full backlog keep this distance.
 const OVERFLOW_SPACING: Timestamp = 5 * MINUTE;
@@ -41,13 +42,25 @@ impl Pass {
         }
     }
 
+    /// The pass that only takes up reopened articles, if there are any.
+    pub fn of_retries(shared: &Arc<Shared>, peer: &Arc<Peer>) -> Option<Self> {
+        let has_reopened = peer.inbound.totals().counts.contains_key(&Reason::Queued);
+        has_reopened.then(|| Self {
+            shared: shared.clone(),
+            peer: peer.clone(),
+            trigger: None,
+            pulls: false,
+            repairs: false,
+        })
+    }
+
     /// The pass that is due, if any.
     pub fn due(shared: &Arc<Shared>, peer: &Arc<Peer>, now: Timestamp) -> Option<Self> {
         let schedule = peer.record.lock().schedule.clone();
         let backlog = peer.outbound.totals();
         let overflowed = backlog.gave_way
             && !schedule.pass_due(now)
-            && peer.is_reconciled()
+            && peer.is_reconciled(now)
             && backlog.backlog() <= shared.config.limits.backlog.get() / 2
             && schedule.last_reconciled.is_none_or(|last| now - last >= OVERFLOW_SPACING);
         let new_terms = shared
@@ -78,46 +91,53 @@ impl Pass {
     async fn steps(&self) -> Result<(), Failure> {
         let Self { shared, peer, .. } = self;
         peer.set_activity(Activity::Connecting);
-        shared.on_disk(|shared| shared.store.ensure_room()).await?;
+        shared.on_disk(|shared| shared.store.ensure_writable()).await?;
         shared.on_disk(Shared::follow_clock).await?;
         let terms = shared.home.terms().await?;
         self.follow_terms(&terms).await?;
         let kept = peer.overflow_link.lock().take().filter(|_| self.trigger == Some(Trigger::Overflow));
         let link = kept.unwrap_or_else(|| Arc::new(Link::new(shared.endpoint(peer))));
-        let greeting = link.greeting().await?;
+        let greeting = link.greeting().await.inspect_err(|_| peer.note_pass(false))?;
         let started = shared.clock.now();
         peer.meet(shared, &greeting).await?;
         let pull = Pull::new(shared, peer, link, &greeting, terms);
-        if !(self.pulls && peer.is_pulled()) {
-            return self.retry(&pull, started).await;
-        }
-        if self.trigger == Some(Trigger::Overflow) {
+        let result = match self.trigger {
+            _ if !(self.pulls && peer.is_pulled()) => self.retry(&pull, started).await,
             // Only our own side has changed, so there is nothing to pull.
-            return self.reconcile(&pull, &greeting, Trigger::Overflow).await.map(drop);
-        }
-        let trigger = self.reason_to_reconcile(&greeting, started);
-        let reconciled = OptionFuture::from(trigger.map(|trigger| self.reconcile(&pull, &greeting, trigger)))
-            .await
-            .transpose();
-        match reconciled {
-            Ok(_) => {}
-            // A peer whose reconciling is out of order may still have posts.
-            Err(Failure::Exchange(_) | Failure::Link(NntpError::Unexpected { .. })) => {
-                pull.link.hang_up().await
-            }
-            Err(failure) => return Err(failure),
-        }
+            Some(Trigger::Overflow) => self.reconcile(&pull, &greeting, Trigger::Overflow).await.map(drop),
+            _ => self.all_steps(&pull, &greeting, started).await,
+        };
+        peer.note_pass(result.is_err());
+        result.and_then(|()| pull.passed_over())
+    }
+
+    /// A peer that fails at one step may still do the others. The first failure is then the pass's.
+    async fn all_steps(
+        &self,
+        pull: &Arc<Pull>,
+        greeting: &Greeting,
+        started: Timestamp,
+    ) -> Result<(), Failure> {
+        let Self { shared, peer, .. } = self;
+        let mut steps = Steps { link: &pull.link, failure: None };
+        let trigger = self.reason_to_reconcile(greeting, started);
+        let reconciled = OptionFuture::from(trigger.map(|trigger| self.reconcile(pull, greeting, trigger)));
+        let their_items = steps.get_past(reconciled.await.transpose()).await?.flatten();
+
         peer.set_activity(Activity::Pulling);
-        let has_all_state = matches!(reconciled, Ok(Some(_))) && !pull.is_held_back();
-        self.pull_news(&pull, &greeting, started, has_all_state).await?;
-        self.retry(&pull, started).await?;
-        peer.set_activity(Activity::Repairing);
-        repair_if_due(&pull, &greeting, trigger, self.repairs).await?;
-        if let Some(their_items) = reconciled? {
-            shared.gather_evidence(peer, &pull.link, their_items).await?;
+        let has_all_state = their_items.is_some() && !pull.is_held_back();
+        let pulled = steps.get_past(self.pull_news(pull, greeting, started, has_all_state).await).await?;
+        steps.get_past(self.retry(pull, started).await).await?;
+
+        if pulled.is_some() {
+            peer.set_activity(Activity::Repairing);
+            steps.get_past(repair_if_due(pull, greeting, trigger, self.repairs).await).await?;
+            if let Some(their_items) = their_items {
+                steps.get_past(shared.gather_evidence(peer, &pull.link, their_items).await).await?;
+            }
         }
         *peer.overflow_link.lock() = peer.outbound.totals().gave_way.then(|| pull.link.clone());
-        Ok(())
+        steps.failure.map_or(Ok(()), Err)
     }
 
     /// Returns how many items the peer has.
@@ -129,7 +149,18 @@ impl Pass {
     ) -> Result<u64, Failure> {
         let Self { shared, peer, .. } = self;
         peer.set_activity(Activity::Reconciling);
-        let their_items = reconciliation::run(pull, greeting, trigger).await?;
+        let gave_way = peer.outbound.totals().gave_way;
+        let reconciled = reconciliation::run(pull, greeting, trigger).await;
+        let outbound = peer.outbound.clone();
+        if reconciled.is_err() && gave_way {
+            shared.on_disk(move |_| outbound.set_gave_way(true)).await?;
+        }
+        let their_items = reconciled.inspect_err(|failure| {
+            if failure.peers_fault().is_some() {
+                peer.record.lock().reconciling_fails_since.get_or_insert(shared.clock.now());
+            }
+        })?;
+        peer.record.lock().reconciling_fails_since = None;
         shared.home.flush().await?;
         match (&mut peer.record.lock().schedule, trigger) {
             (schedule, Trigger::Overflow) => schedule.last_reconciled = Some(shared.clock.now()),
@@ -149,7 +180,7 @@ impl Pass {
         let adopt = move |shared: &Shared| {
             peer.adopt_terms(&shared.store, Direction::In, &terms, || {
                 peer.record.lock().schedule.start_over();
-                peer.inbound.revise(|entry| Some(entry).filter(|entry| entry.reason.is_backlog()))
+                peer.inbound.revise(|entry| Some(entry).filter(|entry| entry.reason().is_backlog()))
             })
         };
         self.shared.on_disk(adopt).await
@@ -176,7 +207,7 @@ impl Pass {
         let lacks_only_removals =
             has_all_state && peer.config.pull.is_everything() && shared.config.scope.is_all();
         if lacks_only_removals && schedule.lacks_cursor() && greeting.capabilities.has(REMOVALS) {
-            pull.fetch_listed(pull.link.removals(shared.store.directory()).await?).await?;
+            pull.fetch_listed(pull.link.removals(shared.store.directory()).await?, Listed::No).await?;
         } else {
             pull.list_and_fetch(from).await?;
         }
@@ -192,10 +223,7 @@ impl Pass {
             return Ok(());
         }
         let (ledger, now) = (self.peer.inbound.clone(), self.shared.clock.now());
-        let is_ripe = move |entry: &Entry| {
-            entry.due <= Some(now)
-                || (entry.reason.is_backlog() && entry.tries == 1 && entry.tried >= Some(started))
-        };
+        let is_ripe = move |entry: &Entry| entry.is_ripe(now, started);
         let wanted = self.shared.on_disk(move |_| waiting(&ledger, now + MINUTE, is_ripe)).await?;
         pull.fetch(futures::stream::iter([Ok(wanted)]).boxed(), Order::Any).await
     }
@@ -204,6 +232,25 @@ impl Pass {
         let peer = self.peer.clone();
         self.shared.on_disk(move |shared| peer.save(&shared.store)).await?;
         self.shared.make_durable().await
+    }
+}
+
+/// The steps of one pass, and the first failure among them.
+struct Steps<'a> {
+    link: &'a Link,
+    failure: Option<Failure>,
+}
+
+impl Steps<'_> {
+    /// Gives None for a step at which the peer failed, provided that it still lets us connect.
+    async fn get_past<T>(&mut self, step: Result<T, Failure>) -> Result<Option<T>, Failure> {
+        let failure = match step {
+            Ok(result) => return Ok(Some(result)),
+            Err(failure) if failure.peers_fault().is_none() => return Err(failure),
+            Err(failure) => self.failure.get_or_insert(failure).clone(),
+        };
+        self.link.hang_up().await;
+        self.link.greeting().await.map(|_| None).map_err(|_| failure)
     }
 }
 
@@ -225,6 +272,7 @@ fn inbound_terms(shared: &Shared, peer: &Peer, home: &Terms) -> String {
         peer.accept
     ])
     .to_string()
+        + &home.network.control_groups().map(|groups| groups.to_string()).unwrap_or_default()
 }
 
 fn waiting(
@@ -235,5 +283,5 @@ fn waiting(
     let entries =
         ledger.due(Lane::Normal, 0..=horizon).filter_map(|id| id.and_then(|id| ledger.get(&id)).transpose());
     let ripe = entries.filter(|entry| entry.as_ref().map_or(true, &is_ripe)).take(RETRIES);
-    ripe.map(|entry| entry.map(|entry| Wanted { id: entry.id, difference: entry.difference })).collect()
+    ripe.map(|entry| entry.map(|entry| Wanted::new(entry.id, entry.difference))).collect()
 }

@@ -12,7 +12,8 @@ use crate::actors::{Failure, Shared, Trigger, offer};
 use crate::home::Rounds;
 use crate::nntp::Greeting;
 use crate::reconcile::{Exchange, Findings, Limits, Settled};
-use crate::store::{Entry, StoreError};
+use crate::rules::Entry;
+use crate::store::StoreError;
 
 /// Returns how many items the peer has.
 pub(super) async fn run(pull: &Arc<Pull>, greeting: &Greeting, trigger: Trigger) -> Result<u64, Failure> {
@@ -87,8 +88,6 @@ async fn sort_out(pull: &Pull, Findings { differences, outdated }: Findings) -> 
     peer.metrics.found.inc_by(theirs.len() as u64);
     Ok(theirs
         .into_iter()
-        .filter_map(|difference| {
-            Some(Wanted { id: difference.theirs.clone()?, difference: Some(difference) })
-        })
+        .filter_map(|difference| Some(Wanted::new(difference.theirs.clone()?, Some(difference))))
         .collect())
 }

@@ -15,16 +15,19 @@ use crate::config::PeerConfig;
 use crate::home::Terms;
 use crate::metrics::{Metrics, PeerMetrics};
 use crate::nntp::{Greeting, Link};
-use crate::protocol::{GroupId, MessageId, Refusal, Timestamp};
-use crate::store::{Direction, Entry, Ledger, Reason, Store, StoreError};
+use crate::protocol::{DAY, GroupId, MessageId, Network, Refusal, Timestamp};
+use crate::rules::{Entry, Recipient};
+use crate::store::{Direction, Ledger, Slot, Store, StoreError};
 
-/// The wait before work that failed through no fault of the peer is tried again.
-const OWN_FAULT_PAUSE: Timestamp = 5;
+/// Once reconciling has failed for this long, it is no longer relied on to find what the peer lacks.
+const RECONCILING_GIVEN_UP: Timestamp = DAY;
 
 /// One configured peer.
 pub struct Peer {
     /// Its settings.
     pub config: PeerConfig,
+    /// The name under which its state is stored.
+    pub slot: Slot,
     /// What it has and home has not taken.
     pub inbound: Arc<Ledger>,
     /// What home has and it has not taken.
@@ -58,6 +61,12 @@ pub(in crate::actors) struct Record {
     pub repaired_at: Option<Timestamp>,
     /// Hashes of all that decided what each ledger's entries were declined for.
     terms: [Option<[u8; 32]>; 2],
+    /// When an article last crossed, in each direction.
+    pub last_crossed: [Option<Timestamp>; 2],
+    /// The last article that it served. Asking for that again shows whether it serves any.
+    pub last_served: Option<MessageId>,
+    /// Since when every reconciliation has failed.
+    pub reconciling_fails_since: Option<Timestamp>,
 }
 
 /// What the peer actor is doing.
@@ -84,39 +93,36 @@ struct Standing {
     backoff: [Backoff; 2],
     /// The [`trouble`] behind each work's last failure, while that lasts.
     trouble: [Option<&'static str>; 2],
+    /// Each work's last failure and its time, while that lasts.
+    failure: [Option<(Timestamp, Failure)>; 2],
+    /// Whether the last pass reached the peer and then failed.
+    has_had_its_chance: bool,
     /// What the log last said of our login.
     logged_in: Option<bool>,
 }
 
 /// The trouble of a peer that cannot be reached. Over Tor, each dial may show that in another way.
 const DOWN: &str = "down";
+/// The trouble of work that failed at home or in the engine.
+const HOME: &str = "home";
 
 fn trouble(kind: &'static str) -> &'static str {
     if matches!(kind, "dial" | "closed" | "timeout" | "unavailable") { DOWN } else { kind }
 }
 
-fn record_name(peer: &str) -> String {
-    format!("peer/{peer}")
-}
-
 impl Peer {
-    /// Reads its state. `before` is the same peer under its former settings, whose ledgers stay in use.
+    /// Reads its state.
     pub(in crate::actors) fn open(
         config: PeerConfig,
+        slot: Slot,
         store: &Store,
         metrics: &Metrics,
-        before: Option<&Self>,
     ) -> Result<Self, StoreError> {
-        let ledger = |direction| Ledger::open(store, &config.name, direction).map(Arc::new);
-        let (inbound, outbound) = match before {
-            Some(before) => (before.inbound.clone(), before.outbound.clone()),
-            None => (ledger(Direction::In)?, ledger(Direction::Out)?),
-        };
         Ok(Self {
-            inbound,
-            outbound,
+            inbound: Ledger::open(store, &slot, Direction::In)?,
+            outbound: Ledger::open(store, &slot, Direction::Out)?,
             metrics: metrics.peer(&config.name),
-            record: Mutex::new(store.get(&record_name(&config.name))?.unwrap_or_default()),
+            record: Mutex::new(store.get(&slot.record_name())?.unwrap_or_default()),
             sending: Claims::new(),
             pass_bell: Bell::default(),
             offer_bells: Default::default(),
@@ -125,6 +131,7 @@ impl Peer {
             overflow_link: Mutex::default(),
             standing: Mutex::default(),
             config,
+            slot,
         })
     }
 
@@ -134,8 +141,49 @@ impl Peer {
     }
 
     /// Whether a reconciliation will find the key-bound manifests that it lacks.
-    pub fn is_reconciled(&self) -> bool {
-        self.is_pulled() && !self.record.lock().schedule.pull_only
+    pub fn is_reconciled(&self, now: Timestamp) -> bool {
+        let record = self.record.lock();
+        let is_given_up =
+            record.reconciling_fails_since.is_some_and(|since| now - since >= RECONCILING_GIVEN_UP);
+        self.is_pulled() && !record.schedule.pull_only && !is_given_up
+    }
+
+    pub(in crate::actors) fn ledger(&self, direction: Direction) -> &Arc<Ledger> {
+        match direction {
+            Direction::In => &self.inbound,
+            Direction::Out => &self.outbound,
+        }
+    }
+
+    pub(in crate::actors) fn recipient(&self, network: Network) -> Recipient<'_> {
+        Recipient { network, groups: &self.config.groups, path_identity: &self.config.path_identity }
+    }
+
+    /// After a long absence much of the backlog is outdated, so a pass gets its chance first.
+    pub(in crate::actors) fn offers_wait_for_pass(&self, now: Timestamp) -> bool {
+        let is_long_absent = self.record.lock().schedule.is_long_absent(now);
+        is_long_absent && self.is_pulled() && !self.standing.lock().has_had_its_chance
+    }
+
+    /// Whether the last run of offers reached both servers, and failed only at articles.
+    pub(in crate::actors) fn fails_only_at_transfers(&self) -> bool {
+        self.standing.lock().failure[Work::Offer as usize]
+            .as_ref()
+            .is_some_and(|(_, failure)| failure.is_at_articles())
+    }
+
+    /// A server that has failed at articles is failing until one crosses, or none of those waits any more.
+    pub(in crate::actors) fn lasting_failure(&self, work: Work) -> Option<Failure> {
+        let direction = if work == Work::Pull { Direction::In } else { Direction::Out };
+        let (at, failure) = self.standing.lock().failure[work as usize].clone()?;
+        let has_crossed_since = self.record.lock().last_crossed[direction as usize] > Some(at);
+        let still_wait =
+            self.ledger(direction).totals().counts.keys().any(|reason| reason.is_server_failure());
+        (failure.is_at_articles() && still_wait && !has_crossed_since).then_some(failure)
+    }
+
+    pub(super) fn note_pass(&self, failed_after_connecting: bool) {
+        self.standing.lock().has_had_its_chance = failed_after_connecting;
     }
 
     /// Whether we have any way of logging in.
@@ -143,26 +191,37 @@ impl Peer {
         self.config.key.is_some() || self.config.password.is_some()
     }
 
-    /// Whether articles of this group are taken from it, as far as the name tells.
-    pub(in crate::actors) fn takes_group(
+    /// Whether an article in these groups is taken from it, as far as their names tell.
+    pub(in crate::actors) fn takes_groups(
         &self,
         shared: &Shared,
         home: &Terms,
-        group: &GroupId,
+        groups: &[GroupId],
     ) -> Result<(), Refusal> {
-        if !self.config.accept.matches(group.as_str()) {
+        if !self.config.accept.covers(groups.iter().map(GroupId::as_str)) {
             return Err(Refusal::NotAccepted);
         }
-        home.info.policy.carries(group, &shared.config.key_bound_names)?;
-        shared.needs_group(group)
+        groups.iter().try_for_each(|group| {
+            home.info.policy.carries(group, &shared.config.key_bound_names)?;
+            shared.needs_group(group)
+        })
     }
 
     /// Ends the wait after failed dials: the peer has just connected to us.
     pub fn shows_life(&self) {
+        self.end_waits_for(DOWN);
+    }
+
+    /// Ends the wait after failures of home.
+    pub(in crate::actors) fn home_is_back(&self) {
+        self.end_waits_for(HOME);
+    }
+
+    fn end_waits_for(&self, ended: &str) {
         let standing = &mut *self.standing.lock();
         for (backoff, trouble) in standing.backoff.iter_mut().zip(standing.trouble) {
-            if trouble == Some(DOWN) {
-                backoff.pause(0, 0);
+            if trouble == Some(ended) {
+                backoff.end_wait();
             }
         }
     }
@@ -191,7 +250,7 @@ impl Peer {
     /// Blocks.
     pub(in crate::actors) fn save(&self, store: &Store) -> Result<(), StoreError> {
         let record = self.record.lock().clone();
-        store.put(&record_name(&self.config.name), &record)
+        store.put(&self.slot.record_name(), &record)
     }
 
     /// Stores the hash of the terms for one direction. Before that, if they have changed, calls `make_up`.
@@ -223,16 +282,16 @@ impl Peer {
         if greeting.is_for_transit {
             self.note_login(greeting.logged_in, shared.clock.now());
         }
-        let terms = serde_json::json!([greeting.info.policy, greeting.info.key_bound, self.config.groups])
-            .to_string();
+        let mut terms =
+            serde_json::json!([greeting.info.policy, greeting.info.key_bound, self.config.groups])
+                .to_string();
+        if greeting.network == Network::Plain {
+            terms += &format!("{} {}", self.config.path_identity, shared.largest_article());
+        }
         if !self.has_terms(Direction::Out, &terms) {
             let (peer, now) = (self.clone(), shared.clock.now());
             let offer_again = move |entry: Entry| {
-                Some(if entry.reason.is_backlog() {
-                    entry
-                } else {
-                    Entry { reason: Reason::Queued, due: Some(0), tries: 0, since: now, ..entry }
-                })
+                Some(if entry.reason().is_backlog() { entry } else { entry.reopened(now) })
             };
             shared
                 .on_disk(move |shared| {
@@ -279,7 +338,11 @@ impl Peer {
     /// Takes in how a piece of work ended. Logs only what changes the peer's state.
     pub(in crate::actors) fn finished(&self, shared: &Shared, work: Work, failure: Option<&Failure>) {
         let (peer, now) = (&self.config.name, shared.clock.now());
+        if failure.is_none() && self.lasting_failure(work).is_some() {
+            return;
+        }
         let mut standing = self.standing.lock();
+        standing.failure[work as usize] = failure.map(|failure| (now, failure.clone()));
         let Some(failure) = failure else {
             standing.backoff[work as usize] = Backoff::default();
             let was_unreachable = standing.trouble[work as usize].take() == Some(DOWN);
@@ -287,7 +350,8 @@ impl Peer {
             if self.outbound.next_due().is_none() {
                 standing.trouble[Work::Offer as usize] = None;
             }
-            if standing.trouble == [None; 2] && self.record.lock().error.take().is_some() {
+            let is_sound = standing.trouble.iter().all(|trouble| matches!(*trouble, None | Some(HOME)));
+            if is_sound && self.record.lock().error.take().is_some() {
                 tracing::info!(peer, "the peer is working again");
             }
             drop(standing);
@@ -296,16 +360,16 @@ impl Peer {
             }
             return;
         };
+        standing.backoff[work as usize].failed(now, &mut rand::rng());
         let Some(kind) = failure.peers_fault() else {
-            standing.backoff[work as usize].pause(now, OWN_FAULT_PAUSE);
+            standing.trouble[work as usize] = Some(HOME);
             match failure {
-                Failure::Home(error) => shared.note_home(Some(error)),
+                Failure::Home(error) => shared.home_failed(error),
                 _ => tracing::warn!(peer, "{failure}"),
             }
             return;
         };
         self.metrics.errors[kind].inc();
-        standing.backoff[work as usize].failed(now, &mut rand::rng());
         if !standing.trouble.contains(&Some(trouble(kind))) {
             tracing::warn!(peer, "the peer is failing: {failure}");
         }

@@ -15,8 +15,9 @@ use crate::actors::{Failure, Peer, Shared, Trigger, offer};
 use crate::nntp::{Greeting, NntpError};
 use crate::protocol::{DAY, HOUR, Timestamp, Wildmat};
 use crate::repair::{Digest, Found, Item, Round, Search};
+use crate::rules::Entry;
 use crate::runtime::blocking;
-use crate::store::{Entry, StoreError};
+use crate::store::StoreError;
 
 const IDS_AT_ONCE: usize = 1024;
 
@@ -243,14 +244,18 @@ fn offer_ours(shared: &Shared, peer: &Peer, have: &[Item]) -> Result<(), StoreEr
             .inventory
             .dates
             .get(&item.id)?
-            .filter(|record| record.groups.split(',').any(|group| peer.config.groups.matches(group)));
+            .filter(|record| peer.config.groups.covers(record.groups.split(',')));
+        let Some(record) = record else { continue };
+        if shared.feed_decides() && !shared.sets.fed.contains(&record.id)? {
+            continue;
+        }
         // One that has only just been written is owed its privacy delay.
         let due = if now - item.time < HOUR {
             now + rand::rng().random_range(0..=shared.network().privacy_delay())
         } else {
             0
         };
-        entries.extend(record.map(|record| Entry::queued(record.id, now, due)));
+        entries.push(Entry::queued(record.id, now, due));
     }
     offer::queue(peer, entries)
 }
@@ -312,7 +317,7 @@ async fn fetch(pull: &Arc<Pull>, client: &mut Client<'_>, mut need: &[Digest]) -
         let known = shared.home.knows(&copies.iter().map(|(id, _)| id).collect::<Vec<_>>()).await?;
         let (withdrawn, new): (Vec<_>, Vec<_>) = copies.into_iter().zip(known).partition(|(_, known)| *known);
         let remember = move |shared: &Shared| {
-            let articles = withdrawn.into_iter().flat_map(|((_, raw), _)| shared.network().parse(raw));
+            let articles = withdrawn.into_iter().flat_map(|((id, raw), _)| shared.network().parse(&id, raw));
             let mut records = Vec::new();
             for article in articles {
                 if shared.inventory.dates.get(&Digest(article.id().digest()))?.is_none() {

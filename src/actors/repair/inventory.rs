@@ -3,7 +3,7 @@
 //! It is made when repair first needs it. New articles are added as they are announced, and a full listing
 //! from home, at most hourly, shows what has gone.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -121,7 +121,7 @@ impl Inventory {
 }
 
 fn is_in(record: &Dated, groups: &Wildmat) -> bool {
-    record.groups.split(',').any(|group| groups.matches(group))
+    groups.covers(record.groups.split(','))
 }
 
 fn item(record: &Dated) -> Item {
@@ -163,23 +163,21 @@ impl Shared {
         Ok(())
     }
 
-    async fn date(&self, ids: &[MessageId], now: Timestamp) -> Result<Vec<Dated>, Failure> {
-        let articles: Vec<_> = self
-            .home
-            .parsed(&ids.iter().collect::<Vec<_>>())
-            .await?
-            .into_iter()
-            .flatten()
-            .flatten()
-            .collect();
+    async fn date(self: &Arc<Self>, ids: &[MessageId], now: Timestamp) -> Result<Vec<Dated>, Failure> {
+        let articles: Vec<_> =
+            self.home.parsed(&ids.iter().collect::<Vec<_>>()).await?.into_iter().flatten().collect();
         let manifests = self
             .home
             .manifests_of(articles.iter().map(|article| article.group().clone()).collect::<Vec<_>>())
             .await?;
+        let shareable: HashSet<_> = self.shareable(ids.to_vec()).await?.into_iter().collect();
         let record = |article: &Article| {
             // Without a manifest, as after a removal, nothing shows that the group is not local.
             let is_public = self.network().may_leave(article, manifests.get(article.group())) == Some(true);
-            Dated { is_shared: is_public && article.kind() != Kind::Removal, ..withheld(article, now) }
+            Dated {
+                is_shared: is_public && article.kind() != Kind::Removal && shareable.contains(article.id()),
+                ..withheld(article, now)
+            }
         };
         Ok(articles.iter().map(record).collect())
     }
@@ -189,7 +187,8 @@ impl Shared {
 pub(super) fn withheld(article: &Article, now: Timestamp) -> Dated {
     Dated {
         id: article.id().clone(),
-        date: article.date(),
+        // Both sides must agree on the date, so one that cannot be read puts the article outside every search.
+        date: article.date().unwrap_or_default(),
         groups: article.groups().collect::<Vec<_>>().join(","),
         is_shared: false,
         since: now,

@@ -55,10 +55,11 @@ impl Shared {
         };
         let (mut page, mut octets) = (Page { articles: Vec::new(), answered: 0 }, 0);
         for records in self.on_disk(look_up).await?.chunks(READ_AT_ONCE) {
-            let ids: Vec<_> =
-                records.iter().flatten().filter(|record| record.is_shared).map(|record| &record.id).collect();
+            let shared = records.iter().flatten().filter(|record| record.is_shared);
+            let ids = self.shareable(shared.map(|record| record.id.clone()).collect()).await?;
+            let ids: Vec<_> = ids.iter().collect();
             for (id, raw) in
-                ids.iter().zip(self.home.articles(&ids).await?).filter_map(|(id, raw)| Some((id, raw?)))
+                ids.iter().zip(self.home.articles(&ids).await?).filter_map(|(id, raw)| Some((id, raw.ok()?)))
             {
                 octets += raw.len();
                 page.articles.push(Copy {

@@ -96,7 +96,7 @@ pub(super) async fn examine(shared: &Arc<Shared>, is_running: bool) -> Vec<Check
 
 async fn store(shared: &Shared) -> Check {
     let store = shared.store.clone();
-    match blocking(move || store.ensure_room().map(|()| store.damaged_copies())).await {
+    match blocking(move || store.ensure_writable().map(|()| store.damaged_copies())).await {
         Err(error) => Check::failed("store", error, "make room on that disk"),
         Ok(0) => Check::ok("store", format!("{} is writable", shared.config.data_dir.display())),
         Ok(_) => Check::warning(

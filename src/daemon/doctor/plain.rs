@@ -10,26 +10,33 @@ pub(super) fn home(shared: &Shared, server: &ServerConfig, terms: &Terms, is_run
     let software = harmless(&terms.info.software);
     let mut checks =
         vec![Check::ok("home", format!("{software} at {} lets the engine read and feed it", server.address))];
-    if !terms.capabilities.has("NEWNEWS") {
+    if !terms.capabilities.has("NEWNEWS") && !shared.feed_decides() {
         checks.push(newnews_is_off("home", ALLOW_NEWNEWS));
     }
-    checks.push(feed(shared, server, is_running));
+    checks.push(feed(shared, is_running));
     checks
 }
 
 const ALLOW_NEWNEWS: &str =
     "INN needs `allownewnews: true` in inn.conf, and N in any `access` of readers.conf";
 
-fn feed(shared: &Shared, server: &ServerConfig, is_running: bool) -> Check {
-    let late = |finding, remedy| {
-        Check::warning("home's feed", format!("{finding}, so new articles may wait 15 minutes"), remedy)
-    };
-    if shared.config.listen.is_none() || server.feed_password.is_none() {
-        late("innfeed cannot log in", "set `listen`, and `feed_password` under [home]")
+fn feed(shared: &Shared, is_running: bool) -> Check {
+    let warning = |finding, remedy| Check::warning("home's feed", finding, remedy);
+    if !shared.feed_decides() {
+        warning(
+            "innfeed cannot log in, so new articles may wait 15 minutes, and only `groups` limits what is sent",
+            "set `listen`, and `feed_password` under [home]",
+        )
     } else if !is_running {
-        late("the daemon is not running", "start `instep run`, and ask again")
+        warning(
+            "the daemon is not running, so innfeed spools what is to be sent",
+            "start `instep run`, and ask again",
+        )
     } else if shared.feed_evidence().last_offer.is_none() {
-        late("it has offered nothing yet", "post an article; if this stays, check newsfeeds and innfeed.conf")
+        warning(
+            "it has offered nothing yet, and only what it offers is sent",
+            "post an article; if this stays, check newsfeeds and innfeed.conf",
+        )
     } else {
         Check::ok("home's feed", "home offers its new articles")
     }

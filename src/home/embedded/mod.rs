@@ -2,6 +2,7 @@
 
 mod admit;
 mod locations;
+mod recovery;
 mod shelf;
 mod tables;
 mod upkeep;
@@ -14,7 +15,7 @@ use futures::StreamExt;
 use parking_lot::RwLock;
 
 use self::shelf::Shelf;
-use super::{GroupState, Home, HomeError, Ids, Outcome, Terms};
+use super::{GroupState, Home, HomeError, Ids, NotRead, Taken, Terms};
 use crate::config::{Config, Keys};
 use crate::nntp::Endpoint;
 use crate::protocol::{
@@ -54,7 +55,7 @@ impl Embedded {
             key_bound: config.key_bound.clone(),
         };
         Ok(Self {
-            shelf: Arc::new(Shelf::load(store, clock.now())?),
+            shelf: Arc::new(Shelf::load(store, &config.key_bound_names, clock.now())?),
             terms: Arc::new(Terms {
                 network: Default::default(),
                 info,
@@ -124,15 +125,16 @@ impl Home for Embedded {
         Ok(ids.iter().map(|id| self.shelf.holds(id)).collect())
     }
 
-    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Option<Bytes>>, HomeError> {
+    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Result<Bytes, NotRead>>, HomeError> {
+        let found = |raw: Option<Bytes>| raw.ok_or(NotRead::Gone);
         if ids.len() <= READ_IN_PLACE
             && !self.shelf.has_expired(self.clock.now())
-            && let Some(articles) = ids.iter().map(|id| self.shelf.read_cached(id)).collect()
+            && let Some(articles) = ids.iter().map(|id| self.shelf.read_cached(id).map(found)).collect()
         {
             return Ok(articles);
         }
         let ids: Vec<_> = ids.iter().copied().cloned().collect();
-        self.on_shelf(move |shelf, _| ids.iter().map(|id| shelf.read(id)).collect()).await
+        self.on_shelf(move |shelf, _| ids.iter().map(|id| shelf.read(id).map(found)).collect()).await
     }
 
     async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, HomeError> {
@@ -194,9 +196,11 @@ impl Home for Embedded {
         mirror::examine(article, &self.terms.info.policy, &self.key_bound)
     }
 
-    async fn take(&self, articles: Vec<Article>) -> Result<Vec<Outcome>, HomeError> {
+    async fn take(&self, articles: Vec<Article>) -> Result<Taken, HomeError> {
         let terms = self.terms.clone();
-        self.on_shelf(move |shelf, now| shelf.admit(&articles, &terms.info.policy, now)).await
+        let outcomes =
+            self.on_shelf(move |shelf, now| shelf.admit(&articles, &terms.info.policy, now)).await?;
+        Ok(Taken { outcomes, failure: None, error: None })
     }
 
     async fn flush(&self) -> Result<(), HomeError> {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 
 use super::tables::{SegmentUse, Tables};
-use crate::protocol::{GroupId, MessageId, Timestamp, Wildmat};
+use crate::protocol::{GroupId, KeyBound, MessageId, Timestamp, Wildmat};
 use crate::reconcile::{Index, Key};
 use crate::store::{Catalog, Location, Record, Segment, Spool, Store, StoreError};
 
@@ -30,8 +30,9 @@ pub(super) struct Writer {
 }
 
 impl Shelf {
-    pub fn load(store: &Store, now: Timestamp) -> Result<Self, StoreError> {
+    pub fn load(store: &Store, key_bound: &KeyBound, now: Timestamp) -> Result<Self, StoreError> {
         let (spool, catalog) = (Spool::open(store)?, Catalog::open(store)?);
+        super::recovery::rebuild_catalog(store, &spool, &catalog, key_bound, now)?;
         let (mut tables, index) = Tables::replay(&catalog, &spool)?;
         // A crash leaves these: begun but never catalogued, or emptied but not yet deleted.
         for number in spool.numbers()?.into_iter().filter(|number| !tables.segments.contains_key(number)) {

@@ -63,7 +63,7 @@ async fn census(home: &(dyn Home + 'static), retention_days: u32, now: Timestamp
     let sample: Vec<_> = index.items(Range::ALL).take(SAMPLE).map(|item| &item.id).collect();
     let mut aged = 0;
     for ids in sample.chunks(128) {
-        let manifests = home.parsed(ids).await?.into_iter().flatten().flatten();
+        let manifests = home.parsed(ids).await?.into_iter().flatten();
         aged += manifests.filter(|manifest| manifest.is_aged(retention_days, now)).count() as u64;
     }
     Ok(aged * index.len() as u64 / sample.len().max(1) as u64)

@@ -4,22 +4,24 @@ mod aged;
 mod contact;
 mod take;
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use self::aged::AgedManifests;
 use self::contact::Contact;
-use super::{GroupState, Home, HomeError, Ids, Outcome, Rounds, RoundsError, Terms};
+use super::{GroupState, Home, HomeError, Ids, NotRead, Rounds, RoundsError, Taken, Terms};
 use crate::config::{Config, Keys, ServerConfig};
 use crate::nntp::{Command, Credentials, Endpoint, Link, Lost, Mode, NntpError, Reply, Trusted, parse_time};
 use crate::protocol::{
     Article, BlobId, GroupId, KeyBound, MAX_ARTICLE, MessageId, Network, Refusal, Timestamp, Wildmat,
 };
 use crate::reconcile::{Exchange, Index, Key, Limits, Scope, Settled};
+use crate::rules::Reason;
 use crate::runtime::{Clock, blocking};
 use crate::store::{IndexPages, Store};
 
@@ -27,6 +29,8 @@ use crate::store::{IndexPages, Store};
 fn small_parts() -> Limits {
     Limits { answer_lines: 256, answer_items: 2048, requests_ahead: 2, ..Limits::default() }
 }
+
+const CLOSED_GROUPS_CACHED: usize = 4096;
 
 /// A watching server says something at least every 300 s.
 const WATCH_SILENCE: std::time::Duration = std::time::Duration::from_secs(330);
@@ -44,6 +48,8 @@ pub struct Server {
     pages: Arc<IndexPages>,
     /// Held while home's state and the index are being brought into line.
     changing: tokio::sync::Mutex<AgedManifests>,
+    /// Finding a group's key updates makes home read all its articles, so they are remembered.
+    key_updates: Mutex<HashMap<GroupId, Vec<(u64, MessageId)>>>,
     key_bound: KeyBound,
     store: Store,
     clock: Clock,
@@ -71,6 +77,7 @@ impl Server {
             index: RwLock::new(index),
             pages: Arc::new(pages),
             changing: AgedManifests::new(server.max_aged_manifests).into(),
+            key_updates: Mutex::default(),
             key_bound: config.key_bound_names.clone(),
             store: store.clone(),
             clock: clock.clone(),
@@ -100,27 +107,23 @@ impl Server {
     }
 
     /// Drops the connections if the server no longer knows us on them.
-    async fn noting_login<T>(&self, result: Result<T, NntpError>) -> Result<T, HomeError> {
-        if matches!(result, Err(NntpError::LoginLost)) {
+    async fn note_failure(&self, failure: &NntpError) {
+        if matches!(failure, NntpError::LoginLost) {
             self.reads.hang_up().await;
             self.writes.hang_up().await;
             self.checks.hang_up().await;
         }
-        Ok(result?)
     }
 }
 
-fn found(id: &MessageId, outcome: Result<Reply, Lost>) -> Result<Option<Bytes>, NntpError> {
+fn found(id: &MessageId, outcome: Result<Option<Bytes>, Lost>) -> Result<Bytes, NotRead> {
     match outcome {
-        Ok(reply) if reply.code == 220 => Ok(Some(reply.body)),
-        // nnrpd says 501 to a Message-ID that is valid in RFC 3977 but not in RFC 5536.
-        Ok(reply) if matches!(reply.code, 430 | 501) => Ok(None),
-        Ok(reply) => Err(reply.unexpected()),
+        Ok(raw) => raw.ok_or(NotRead::Gone),
         Err(Lost::TooLarge(_)) => {
             tracing::warn!(article = %id, "not read from home: it is larger than `max_size` under [home]");
-            Ok(None)
+            Err(NotRead::Refused(Refusal::Size))
         }
-        Err(lost) => Err(lost.into()),
+        Err(lost) => Err(NotRead::Failed(lost.reason(Reason::HomeFailed), lost.into())),
     }
 }
 
@@ -180,17 +183,46 @@ impl Home for Server {
             Network::Unseenet => self.reads.knows(ids).await,
             Network::Plain => self.checks.has_seen(ids).await,
         };
-        let known = self.noting_login(known).await?;
+        if let Err(failure) = &known {
+            self.note_failure(failure).await;
+        }
+        let known = known?;
         if let Some(last) = known.iter().rposition(|&known| known) {
             self.contact.witness().vouched_for(ids[last]);
         }
         Ok(known)
     }
 
-    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Option<Bytes>>, HomeError> {
+    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Result<Bytes, NotRead>>, HomeError> {
         let answers = self.reader().await?.articles(ids).await;
+        // nnrpd may want a new login, which only a new connection brings.
+        if answers.servers_error().is_some() {
+            self.reads.hang_up().await;
+        }
+        let untried = match (answers.failure.clone(), answers.servers_error()) {
+            (Some(failure), None) => return Err(failure.into()),
+            (failure, _) => failure.map(|failure| Err(NotRead::Failed(Reason::Queued, failure))),
+        };
         let found = ids.iter().zip(answers.outcomes).map(|(id, outcome)| found(id, outcome));
-        Ok(found.chain(answers.failure.map(Err)).collect::<Result<_, _>>()?)
+        Ok(found.chain(untried.into_iter().cycle()).take(ids.len()).collect())
+    }
+
+    async fn key_updates(&self, group: &GroupId, epoch: u64) -> Result<Vec<(u64, MessageId)>, HomeError> {
+        let known = self.key_updates.lock().get(group).cloned();
+        if let Some(known) = known.filter(|known| known.iter().any(|(of, _)| *of == epoch)) {
+            return Ok(known);
+        }
+        let held = self.reader().await?.key_updates(group).await?;
+        let mut cache = self.key_updates.lock();
+        if cache.len() >= CLOSED_GROUPS_CACHED {
+            cache.clear();
+        }
+        cache.insert(group.clone(), held.clone());
+        Ok(held)
+    }
+
+    async fn carried(&self, names: BTreeSet<String>) -> Result<BTreeSet<String>, HomeError> {
+        Ok(self.reader().await?.carried(names).await?)
     }
 
     async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, HomeError> {
@@ -254,7 +286,7 @@ impl Home for Server {
         Ok(())
     }
 
-    async fn take(&self, articles: Vec<Article>) -> Result<Vec<Outcome>, HomeError> {
+    async fn take(&self, articles: Vec<Article>) -> Result<Taken, HomeError> {
         self.hand_in(&articles).await
     }
 

@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Server;
-use crate::home::{Home, HomeError, Outcome};
-use crate::nntp::{Answers, Lost, Transfer};
+use crate::home::{Home, HomeError, Outcome, Taken};
+use crate::nntp::{Lost, Transfer};
 use crate::protocol::{Article, GroupId, Kind, Refusal};
-use crate::store::Reason;
+use crate::rules::Reason;
 
 impl Server {
-    pub(super) async fn hand_in(&self, articles: &[Article]) -> Result<Vec<Outcome>, HomeError> {
+    pub(super) async fn hand_in(&self, articles: &[Article]) -> Result<Taken, HomeError> {
         let home: &dyn Home = self;
         let retention_days = self.terms().await?.info.policy.retention_days;
         let mut aged = self.changing.lock().await;
@@ -33,10 +33,10 @@ impl Server {
         }
 
         let places: Vec<_> = (0..articles.len()).filter(|&at| outcomes[at].is_none()).collect();
-        let Answers { outcomes: transfers, failure } =
-            self.writes.stream(&places.iter().map(|&at| &articles[at]).collect::<Vec<_>>()).await;
+        let answers = self.writes.stream(&places.iter().map(|&at| &articles[at]).collect::<Vec<_>>()).await;
+        let (failure, error) = (answers.failure.clone(), answers.servers_error());
         let mut now_current = HashSet::new();
-        for (&at, transfer) in places.iter().zip(transfers) {
+        for (&at, transfer) in places.iter().zip(answers.outcomes) {
             let article = &articles[at];
             outcomes[at] = Some(outcome(&transfer));
             if matches!(transfer, Ok(Transfer::Accepted)) {
@@ -46,17 +46,23 @@ impl Server {
                 now_current.extend(article.manifest().map(|_| article.group()));
             }
         }
-        self.noting_login(failure.map_or(Ok(()), Err)).await?;
+        if let Some(failure) = &failure {
+            self.note_failure(failure).await;
+        }
 
         // A manifest that lost only to another of this batch is stale once home has taken that one.
         let settle = |(article, outcome): (&Article, Option<Outcome>)| match outcome {
             Some(Outcome::Declined(Reason::Queued)) if now_current.contains(article.group()) => {
                 Refusal::Stale.into()
             }
-            Some(Outcome::Declined(Reason::Queued)) | None => Outcome::Declined(Reason::Deferred),
+            Some(Outcome::Declined(Reason::Queued)) if failure.is_none() => {
+                Outcome::Declined(Reason::Deferred)
+            }
+            None => Outcome::Declined(Reason::Queued),
             Some(outcome) => outcome,
         };
-        Ok(articles.iter().zip(outcomes).map(settle).collect())
+        let outcomes = articles.iter().zip(outcomes).map(settle).collect();
+        Ok(Taken { outcomes, failure, error })
     }
 
     fn note_current(&self, article: &Article) {
@@ -116,6 +122,6 @@ fn outcome(transfer: &Result<Transfer, Lost>) -> Outcome {
         Ok(Transfer::Accepted) => Outcome::Accepted,
         Ok(Transfer::Refused) => Outcome::Duplicate,
         Ok(transfer) => Outcome::Declined((*transfer).into()),
-        Err(lost) => Outcome::Declined(lost.into()),
+        Err(lost) => Outcome::Declined(lost.reason(Reason::HomeFailed)),
     }
 }

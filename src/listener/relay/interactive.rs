@@ -5,8 +5,7 @@ use std::time::Duration;
 use super::command::{Relayed, Shape};
 use crate::listener::session::{End, LONGEST_LINE, Session};
 use crate::nntp::Connection;
-use crate::nntp::framing::write_block;
-use crate::protocol::{Article, Refusal};
+use crate::protocol::{Article, MAX_ARTICLE, Refusal, may_be_control};
 
 const BLOB_PIECE: usize = 64 << 10;
 /// A watching server says something at least every 300 s.
@@ -32,12 +31,16 @@ impl Session {
     }
 
     async fn pass_on_post(&mut self, home: &mut Connection) -> Result<(), End> {
-        let raw = self.article_block().await?;
+        let raw = self.block(self.article_limit()).await?;
         // No signature is checked, so this takes less time than leaving the thread would.
-        let parsed = Article::parse(raw.clone());
-        // Home awaits a block. In place of a manifest that fails our screen it gets an empty one, and refuses that.
+        let parsed = raw.clone().map_or(Err(Refusal::Size), Article::parse);
+        // Home may read what we cannot, so a control article that has not passed our screen never goes on.
+        let raw = raw.filter(|raw| parsed.is_ok() || !may_be_control(raw));
+        // Home awaits a block, and gets one that it refuses for the same reason.
+        let stand_in =
+            || if matches!(parsed, Err(Refusal::Size)) { vec![b'x'; MAX_ARTICLE] } else { Vec::new() };
         let mut block = Vec::new();
-        write_block(&mut block, if matches!(parsed, Err(Refusal::Fields)) { b"" } else { &raw });
+        home.writer.framing.write_block(&mut block, &raw.unwrap_or_else(|| stand_in().into()));
         home.writer.write(&block).await.map_err(End::home_has_gone)?;
         if self.pass_on_status(&mut home.reader).await?.is("240")
             && let Some(manifest) =

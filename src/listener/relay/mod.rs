@@ -16,6 +16,7 @@ pub(super) use self::command::Relayed;
 use self::command::Shape;
 use super::session::{End, Session};
 use crate::home::HomeError;
+use crate::nntp::framing::Framing;
 use crate::nntp::{Connection, NntpError};
 use crate::protocol::{GroupId, MessageId, Timestamp};
 
@@ -97,7 +98,7 @@ impl Session {
     async fn pass_on_lookup(&mut self, octets: &mut Vec<u8>) -> Result<Vec<GroupId>, End> {
         // One that is too large becomes an empty one, which home refuses in the same way.
         let block = self.block(super::state::LOOKUP_BLOCK).await?.unwrap_or_default();
-        crate::nntp::framing::write_block(octets, &block);
+        Framing::LineFeed.write_block(octets, &block);
         let asked = super::state::parse_lookup(&block).unwrap_or_default();
         self.charge(asked.len() / 8).await;
         Ok(asked.into_iter().filter_map(|asked| asked.group).collect())

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::command::Shape;
 use crate::listener::session::{End, Session};
 use crate::nntp::Reader;
-use crate::nntp::framing::write_lines;
+use crate::nntp::framing::Framing;
 use crate::protocol::{GroupId, MessageId};
 
 /// A command of our own, and how its reply begins, to show where the reply before it ends. `unseenet-node` 0.5.0
@@ -116,8 +116,8 @@ impl Session {
                     .lines
                     .split_inclusive(|&octet| octet == b'\n')
                     .filter(|line| keep(line))
-                    .for_each(|line| write_lines(&mut self.out.buffer, line)),
-                None => write_lines(&mut self.out.buffer, &piece.lines),
+                    .for_each(|line| Framing::LineFeed.write_lines(&mut self.out.buffer, line)),
+                None => Framing::LineFeed.write_lines(&mut self.out.buffer, &piece.lines),
             }
             if piece.is_last {
                 self.out.line(".");
@@ -140,7 +140,7 @@ impl Session {
                 block = serde_json::Value::from(info).to_string().into();
             }
         }
-        crate::nntp::framing::write_block(&mut self.out.buffer, &block);
+        Framing::LineFeed.write_block(&mut self.out.buffer, &block);
         Ok(())
     }
 }

@@ -24,6 +24,8 @@ const STATE_INTERVAL: Timestamp = HOUR;
 ///
 /// The proofs of a `ripe@` manifest take milliseconds each, so they come last, after its postage.
 pub fn examine(article: &Article, policy: &Policy, key_bound: &KeyBound) -> Result<(), Refusal> {
+    require(article.has_fitting_envelope(), Refusal::Syntax)?;
+    require(article.date().is_some(), Refusal::Date)?;
     // Even a node that never had the group keeps its removal and passes it on (UN-RFC 0013 §4).
     if article.kind() == Kind::Removal {
         return require(article.is_by_group_owner(), Refusal::Owner);
@@ -75,7 +77,7 @@ pub fn admit(
     let identity = |manifest: &Manifest| (manifest.group_type, manifest.owner, manifest.local);
     require(identity(manifest) == identity(current), Refusal::Immutable)?;
     if manifest.group_type == Some(GroupType::State) {
-        require(article.date() - held.date() >= STATE_INTERVAL, Refusal::Rate)?;
+        require(article.date() >= held.date().map(|date| date + STATE_INTERVAL), Refusal::Rate)?;
     }
     if let Some(earlier) = &current.chain {
         require(manifest.chain.as_ref().is_some_and(|chain| chain.extends(earlier)), Refusal::Ripening)?;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::{Source, embedded, manifests, start};
 use crate::pair::Pair;
-use crate::support::{Client, Daemon, Pusher, Request, eventually, profiles};
+use crate::support::{Author, Client, Daemon, Pusher, Request, eventually, profiles};
 
 type Damage = fn(&Path);
 
@@ -38,7 +38,7 @@ fn remove(path: &Path) {
 #[track_caller]
 fn assert_moved_aside(daemon: &Daemon, copies: usize, case: &str) {
     eventually(&format!("the damage is noticed: {case}"), || {
-        daemon.stderr().contains("rebuilding it from home and peers")
+        daemon.stderr().contains("the store is damaged; keeping what is intact")
     });
     daemon.wait_for_metric("instep_store_damaged_copies", &[], |count| count == copies as f64);
 }
@@ -81,6 +81,38 @@ fn damaged_settings_of_the_database_are_moved_aside_and_rebuilt() {
 #[test]
 fn damaged_articles_are_never_served_and_are_fetched_again() {
     an_embedded_store_is_rebuilt_after(SEGMENT, &[overwrite, scratch, shorten, remove]);
+}
+
+#[test]
+fn an_embedded_store_with_no_peer_keeps_every_article_that_is_intact() {
+    let mut engine = embedded();
+    let mut pusher = Pusher::to(&mut engine);
+    let daemon = start(&engine);
+    let (owner, articles) = (Author::new(1000), manifests(0..100));
+    let (replaced, removed) = (owner.profile().sign(), owner.inbox().sign());
+    let last = [owner.profile().serial(2).sign(), owner.removal(&removed)];
+    pusher.waiting = last.iter().chain([&replaced, &removed]).chain(&articles).cloned().collect();
+    pusher.finish();
+    let items = Client::connect(engine.address()).items();
+    daemon.terminate().success();
+
+    for (done, damage) in [overwrite, remove].into_iter().enumerate() {
+        damage(&engine.path("data/state").join(DB));
+        let daemon = start(&engine);
+        assert_moved_aside(&daemon, done + 1, "the catalog");
+        assert_eq!(Client::connect(engine.address()).items(), items);
+        assert!(Client::connect(engine.address()).knows_as_removed(&removed));
+        daemon.terminate().success();
+    }
+
+    // The first article's length is spoiled, so the next record has to be searched for.
+    open(&engine.path("data/state").join(SEGMENT)).0.write_all_at(&[0xa5; 8], 0).unwrap();
+    let daemon = start(&engine);
+    let first = Request::line(format!("ARTICLE {}", articles[99].id));
+    assert!(!Client::connect(engine.address()).try_send(&first).is_ok_and(|reply| reply.code() == 220));
+    assert_moved_aside(&daemon, 3, "one article");
+    daemon.wait_for_metric("instep_index_items", &[], |left| left == (items.len() - 1) as f64);
+    assert_eq!(Client::connect(engine.address()).missing(&articles), [&articles[99].id]);
 }
 
 #[test]

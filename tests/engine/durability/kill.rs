@@ -1,7 +1,10 @@
 //! `kill -9` at random moments, while the engine pulls from one peer and another pushes to it.
 
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 
 use super::{Source, assert_undamaged, embedded, manifests, start};
 use crate::pair::Pair;
@@ -72,4 +75,30 @@ fn beside_a_server_all_that_was_acknowledged_reaches_home_and_the_other_peer() {
     pair.assert_in_step();
     assert_eq!(pair.home.client().items().len(), KILLS as usize * 9);
     assert_undamaged(&daemon);
+}
+
+/// Each opening writes a snapshot, and a kill may strike at any point of that.
+#[test]
+fn no_kill_during_a_start_sets_the_store_aside() {
+    let kills = std::env::var("INSTEP_KILLS").map_or(200, |kills| kills.parse().expect("a number of kills"));
+    let mut engine = embedded();
+    let mut pusher = Pusher::to(&mut engine);
+    let mut rng = StdRng::seed_from_u64(1);
+    for round in 0..kills / 50 {
+        pusher.waiting = manifests(round * 2..(round + 1) * 2);
+        let daemon = start(&engine);
+        pusher.push_until(|| daemon.kill());
+        // The kills are spread over the time that a start takes on this machine, under its present load.
+        let began = Instant::now();
+        engine.run(&["status"]).success();
+        let start_up = began.elapsed();
+        for _ in 1..50 {
+            let _starting = engine.spawn(&["run"]);
+            thread::sleep(start_up.mul_f64(rng.random()));
+        }
+    }
+
+    let daemon = start(&engine);
+    assert_undamaged(&daemon);
+    pusher.assert_nothing_lost();
 }

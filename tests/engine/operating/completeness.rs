@@ -6,12 +6,16 @@ use serde_json::Value;
 use super::{assert_contains, avatars, status_of};
 use crate::clocked::Clocked;
 use crate::pair::Pair;
-use crate::support::{Answer, Author, Engine, Metrics, Reply, ScriptedPeer, profiles};
+use crate::support::{Answer, Author, Engine, Metrics, Reply, Report, ScriptedPeer, profiles};
 
 /// The judgement against the first peer, after a reconciliation that many hours later.
 fn after(hours: i64, daemon: &Clocked, engine: &Engine) -> Value {
+    after_sync(Engine::sync, hours, daemon, engine)
+}
+
+fn after_sync(sync: fn(&Engine) -> Report, hours: i64, daemon: &Clocked, engine: &Engine) -> Value {
     daemon.advance(hours * HOUR);
-    engine.sync();
+    sync(engine);
     status_of(engine)["peers"][0]["completeness"].take()
 }
 
@@ -47,9 +51,9 @@ fn withheld_items_make_home_incomplete_until_they_arrive() {
         _ => Answer::Relay,
     }));
     let daemon = Clocked::start(&pair.engine);
-    after(0, &daemon, &pair.engine);
+    after_sync(Engine::failing_sync, 0, &daemon, &pair.engine);
 
-    let judgement = after(6, &daemon, &pair.engine);
+    let judgement = after_sync(Engine::failing_sync, 6, &daemon, &pair.engine);
 
     assert_eq!(judgement["verdict"], "incomplete");
     assert_eq!([&judgement["shortfall"]["items"], &judgement["shortfall"]["items_by_policy"]], [101, 0]);

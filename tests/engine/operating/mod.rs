@@ -54,7 +54,7 @@ fn assert_contains(text: &str, parts: &[&str]) {
     }
 }
 
-fn status_of(engine: &Engine) -> Value {
+pub fn status_of(engine: &Engine) -> Value {
     json(engine.run(&["status", "--json"]).success())
 }
 
@@ -69,7 +69,7 @@ fn settled_daemon(engine: &Engine) -> Daemon {
     daemon
 }
 
-fn hang_up(daemon: &Daemon) {
+pub fn hang_up(daemon: &Daemon) {
     kill_process(Pid::from_raw(daemon.id().cast_signed()).expect("a process ID"), Signal::HUP)
         .expect("send SIGHUP");
 }

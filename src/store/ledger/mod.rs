@@ -1,35 +1,28 @@
 //! What is open or was declined between us and one peer, in one direction.
 //!
-//! ```text
-//!   found, announced ──▶ waiting (has a due time) ──▶ accepted or gone: no entry
-//!                            ▲        │
-//!              tried again   └────────┤ deferred, rejected, ...
-//!                                     ▼
-//!                            settled (no due time): until a policy or the item changes
-//! ```
-//!
 //! An entry leaves only after its final reply, so a crash repeats work and never loses it.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Reason, Store, StoreError, decode, encode};
+use super::{Slot, Store, StoreError, decode, encode};
 use crate::protocol::{MessageId, Timestamp};
-use crate::reconcile::Difference;
+use crate::rules::{Entry, Lane, Reason};
+
+mod mending;
 
 const ENTRY: u8 = b'e';
 const DUE: u8 = b'd';
 const TOTALS: &[u8] = b"t";
 /// Entries changed in one atomic batch. sled's memory grows with the size of a batch.
 const BATCH: usize = 1024;
-/// Tries after which an entry is settled. Each waits four times as long as the one before.
-const TRIES: u8 = 8;
 
 /// Which way articles go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Direction {
     /// From the peer to home.
@@ -48,71 +41,16 @@ impl Direction {
     }
 }
 
-/// Waiting entries are kept in two queues, so that chat does not stand behind the rest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Lane {
-    /// Posts in low-latency groups.
-    Urgent,
-    /// Everything else.
-    Normal,
-}
-
-/// One article's standing with one peer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
-    /// The article.
-    pub id: MessageId,
-    /// The difference that it would close, if a reconciliation found it.
-    pub difference: Option<Difference>,
-    /// Why it has not crossed.
-    pub reason: Reason,
-    /// Its queue.
-    pub lane: Lane,
-    /// When it is tried next. None once it is settled.
-    pub due: Option<Timestamp>,
-    /// When we first knew of it.
-    pub since: Timestamp,
-    /// When it was last tried.
-    pub tried: Option<Timestamp>,
-    /// How often it was tried.
-    pub tries: u8,
-    /// Keeps entries with one due time in the order added. The ledger replaces a 0.
-    pub sequence: u64,
-}
-
-impl Entry {
-    /// An entry that has not been tried.
-    pub fn queued(id: MessageId, now: Timestamp, due: Timestamp) -> Self {
-        let (reason, lane) = (Reason::Queued, Lane::Normal);
-        Self {
-            id,
-            difference: None,
-            reason,
-            lane,
-            due: Some(due),
-            since: now,
-            tried: None,
-            tries: 0,
-            sequence: 0,
-        }
-    }
-
-    /// The entry after a try that failed for `reason`.
-    pub fn failed(self, reason: Reason, now: Timestamp) -> Self {
-        let tries = self.tries.saturating_add(1);
-        let wait = reason.first_wait().filter(|_| tries < TRIES).map(|wait| wait << (2 * self.tries));
-        // A receiver that says "later" for ever has in effect said no.
-        let reason = if reason.is_backlog() && wait.is_none() { Reason::Rejected } else { reason };
-        Self { reason, due: wait.map(|wait| now + wait), tried: Some(now), tries, ..self }
-    }
-
-    fn due_key(&self) -> Option<Vec<u8>> {
-        Some([due_prefix(self.lane, self.due?).as_slice(), &self.sequence.to_be_bytes()].concat())
-    }
+fn due_key(entry: &Entry) -> Option<Vec<u8>> {
+    Some([due_prefix(entry.lane, entry.due()?).as_slice(), &entry.sequence.to_be_bytes()].concat())
 }
 
 fn due_prefix(lane: Lane, due: Timestamp) -> Vec<u8> {
     [[DUE, lane as u8].as_slice(), &due.max(0).to_be_bytes()].concat()
+}
+
+fn due_time(due_key: &[u8]) -> Option<Timestamp> {
+    Some(Timestamp::from_be_bytes(*due_key.get(2..)?.first_chunk()?))
 }
 
 fn entry_key(id: &MessageId) -> Vec<u8> {
@@ -120,7 +58,7 @@ fn entry_key(id: &MessageId) -> Vec<u8> {
 }
 
 /// A ledger's running counts, stored together with each change.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
     /// Entries by reason.
     pub counts: BTreeMap<Reason, u64>,
@@ -147,16 +85,31 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Opens or creates it.
-    pub fn open(store: &Store, peer: &str, direction: Direction) -> Result<Self, StoreError> {
-        let tree = store.tree(&format!("{}/{peer}", direction.label()))?;
+    /// Opens or creates it. Everybody who has it open at one time gets the same one.
+    pub fn open(store: &Store, slot: &Slot, direction: Direction) -> Result<Arc<Self>, StoreError> {
+        let mut open = store.0.ledgers.lock();
+        if let Some(ledger) = open.get(&(direction, slot.clone())).and_then(Weak::upgrade) {
+            return Ok(ledger);
+        }
+        let tree = store.tree(&format!("{}/{}", direction.label(), slot.0))?;
         let ledger = Self { store: store.clone(), tree, writer: Mutex::default(), summary: Mutex::default() };
-        store.watch(|| {
-            ledger.publish(
-                ledger.tree.get(TOTALS)?.map(|value| decode(&value)).transpose()?.unwrap_or_default(),
-            )
-        })?;
+        match store
+            .guarded(|| Ok(ledger.tree.get(TOTALS)?))?
+            .map_or(Ok(Totals::default()), |value| decode(&value))
+        {
+            Ok(totals) => store.guarded(|| ledger.publish(totals))?,
+            Err(_) => drop(ledger.mend()?),
+        }
+        let ledger = Arc::new(ledger);
+        open.insert((direction, slot.clone()), Arc::downgrade(&ledger));
         Ok(ledger)
+    }
+
+    /// Whose ledger the tree of this name is, if it is one.
+    pub(super) fn parse_name(tree: &[u8]) -> Option<(Direction, Slot)> {
+        let (label, slot) = str::from_utf8(tree).ok()?.split_once('/')?;
+        let direction = [Direction::In, Direction::Out].into_iter().find(|way| way.label() == label)?;
+        Some((direction, Slot(slot.into())))
     }
 
     /// The running counts. Does not block.
@@ -176,7 +129,7 @@ impl Ledger {
 
     /// The entry for one article.
     pub fn get(&self, id: &MessageId) -> Result<Option<Entry>, StoreError> {
-        self.store.watch(|| self.tree.get(entry_key(id))?.map(|value| decode(&value)).transpose())
+        self.store.guarded(|| self.tree.get(entry_key(id))?.map(|value| decode(&value)).transpose())
     }
 
     /// The articles of one lane that are due within `times`, earliest first.
@@ -186,7 +139,7 @@ impl Ledger {
         times: RangeInclusive<Timestamp>,
     ) -> impl Iterator<Item = Result<MessageId, StoreError>> {
         let keys = due_prefix(lane, *times.start())..due_prefix(lane, times.end().saturating_add(1));
-        self.tree.range(keys).values().map(|id| self.store.watch(|| decode(&id?)))
+        self.tree.range(keys).values().map(|id| self.store.guarded(|| decode(&id?)))
     }
 
     /// The entry at the head of each lane.
@@ -199,7 +152,7 @@ impl Ledger {
 
     /// All entries.
     pub fn entries(&self) -> impl Iterator<Item = Result<Entry, StoreError>> {
-        self.tree.scan_prefix([ENTRY]).values().map(|value| self.store.watch(|| decode(&value?)))
+        self.tree.scan_prefix([ENTRY]).values().map(|value| self.store.guarded(|| decode(&value?)))
     }
 
     /// Gives each article the entry that `change` makes of its present one. None stands for no entry.
@@ -255,21 +208,6 @@ impl Ledger {
         Ok(())
     }
 
-    /// Fails if entries have gone missing, which sled does not report. Writers wait meanwhile.
-    pub fn verify(&self) -> Result<(), StoreError> {
-        let _writer = self.writer.lock();
-        let (mut entries, mut waiting) = (0, 0);
-        for entry in self.entries() {
-            entries += 1;
-            waiting += usize::from(entry?.due.is_some());
-        }
-        let is_whole = entries == self.totals().counts.values().sum::<u64>()
-            && waiting == self.tree.scan_prefix([DUE]).count();
-        self.store.watch(|| {
-            if is_whole { Ok(()) } else { Err(StoreError::Damaged("a ledger has lost entries".into())) }
-        })
-    }
-
     /// Sets [`Totals::gave_way`].
     pub fn set_gave_way(&self, gave_way: bool) -> Result<(), StoreError> {
         let _writer = self.writer.lock();
@@ -285,14 +223,14 @@ impl Ledger {
         let mut batch = sled::Batch::default();
         for (old, new) in changes {
             if let Some(old) = old {
-                totals.counts.entry(old.reason).and_modify(|count| *count = count.saturating_sub(1));
+                totals.counts.entry(old.reason()).and_modify(|count| *count = count.saturating_sub(1));
                 batch.remove(entry_key(&old.id));
-                old.due_key().into_iter().for_each(|key| batch.remove(key));
+                due_key(&old).into_iter().for_each(|key| batch.remove(key));
             }
             if let Some(new) = new {
-                *totals.counts.entry(new.reason).or_default() += 1;
+                *totals.counts.entry(new.reason()).or_default() += 1;
                 batch.insert(entry_key(&new.id), encode(&new));
-                new.due_key().into_iter().for_each(|key| batch.insert(key, encode(&new.id)));
+                due_key(&new).into_iter().for_each(|key| batch.insert(key, encode(&new.id)));
             }
         }
         totals.counts.retain(|_, count| *count > 0);
@@ -304,24 +242,13 @@ impl Ledger {
     }
 
     fn publish(&self, totals: Totals) -> Result<(), StoreError> {
-        let next_due = self.heads()?.iter().filter_map(|entry| entry.due).min();
+        let first = |lane| self.tree.scan_prefix([DUE, lane as u8]).keys().next().transpose();
+        let next_due = [first(Lane::Urgent)?, first(Lane::Normal)?]
+            .into_iter()
+            .flatten()
+            .filter_map(|key| due_time(&key))
+            .min();
         *self.summary.lock() = (totals, next_due);
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_entry_that_sled_has_lost_counts_as_damage() {
-        let directory = tempfile::tempdir().unwrap();
-        let ledger = Ledger::open(&Store::open(directory.path()).unwrap(), "bob", Direction::Out).unwrap();
-        let ids = [1, 2].map(|number| MessageId::from_packed([number; 20]));
-        ledger.update(ids.clone().map(|id| (id, ())), |_, id, ()| Some(Entry::queued(id, 5, 5))).unwrap();
-        ledger.verify().unwrap();
-        ledger.tree.remove(entry_key(&ids[0])).unwrap();
-        assert!(matches!(ledger.verify(), Err(StoreError::Damaged(_))));
     }
 }

@@ -1,0 +1,104 @@
+//! What became of a batch of commands, and who is to blame for those that failed.
+
+use super::NntpError;
+use crate::protocol::Refusal;
+use crate::rules::Reason;
+use crate::rules::blame::{Step, articles_fault_before};
+
+/// Why one command has no usable reply although the server is there.
+#[derive(Clone, Debug)]
+pub enum Lost {
+    /// Its reply passed the limit.
+    TooLarge(usize),
+    /// The server hung up on it, went silent, or gave a reply that says nothing about the article.
+    Failed(NntpError),
+    /// The same, while other commands got through.
+    SingledOut(NntpError),
+    /// The replies were out of step with the commands.
+    Slipped,
+}
+
+/// What became of a batch.
+pub struct Answers<T> {
+    /// The outcomes of the first commands: of all, unless there is a failure.
+    pub outcomes: Vec<Result<T, Lost>>,
+    /// Why the rest got none.
+    pub failure: Option<NntpError>,
+}
+
+impl<T> Answers<T> {
+    /// All outcomes, or the first reason why one is lacking.
+    pub fn complete(self) -> Result<Vec<T>, NntpError> {
+        let outcomes = self.outcomes.into_iter().map(|outcome| outcome.map_err(NntpError::from));
+        outcomes.chain(self.failure.map(Err)).collect()
+    }
+
+    /// What went wrong with the last command that counts as the server's failure.
+    pub fn servers_error(&self) -> Option<NntpError> {
+        self.outcomes.iter().rev().find_map(|outcome| match outcome {
+            Err(Lost::Failed(error)) => Some(error.clone()),
+            _ => None,
+        })
+    }
+
+    /// Holds every failure against its own article: another has got through since.
+    pub fn single_out_all(&mut self) {
+        self.single_out_before(self.outcomes.len());
+    }
+
+    /// Interprets each reply. A forgotten login ends the batch there.
+    pub(super) fn read<U>(self, mut read: impl FnMut(T) -> Result<U, NntpError>) -> Answers<U> {
+        let mut outcomes = Vec::with_capacity(self.outcomes.len());
+        for outcome in self.outcomes {
+            match outcome.map(&mut read) {
+                Ok(Err(NntpError::LoginLost)) => {
+                    return Answers { outcomes, failure: Some(NntpError::LoginLost) };
+                }
+                outcome => outcomes.push(outcome.and_then(|read| read.map_err(Lost::Failed))),
+            }
+        }
+        Answers { outcomes, failure: self.failure }
+    }
+
+    /// Singles out the failures that the rest of the batch shows to be their articles' own.
+    pub(super) fn with_blame(mut self, step: impl Fn(&T) -> Step) -> Self {
+        let step = |outcome: &Result<T, Lost>| match outcome {
+            Ok(answer) => step(answer),
+            Err(Lost::Failed(_)) => Step::Failed,
+            Err(_) => Step::Neutral,
+        };
+        let steps: Vec<_> = self.outcomes.iter().map(step).collect();
+        self.single_out_before(articles_fault_before(&steps, self.failure.is_some()));
+        self
+    }
+
+    fn single_out_before(&mut self, end: usize) {
+        for outcome in &mut self.outcomes[..end] {
+            if let Err(Lost::Failed(error)) = outcome {
+                *outcome = Err(Lost::SingledOut(error.clone()));
+            }
+        }
+    }
+}
+
+impl Lost {
+    /// Why the article has not crossed, where `servers_failure` is the reason for this server's failures.
+    pub fn reason(&self, servers_failure: Reason) -> Reason {
+        match self {
+            Self::TooLarge(_) => Refusal::Size.into(),
+            Self::Failed(_) => servers_failure,
+            Self::SingledOut(_) => Reason::SetAside,
+            Self::Slipped => Reason::Deferred,
+        }
+    }
+}
+
+impl From<Lost> for NntpError {
+    fn from(lost: Lost) -> Self {
+        match lost {
+            Lost::TooLarge(limit) => Self::TooLarge(limit),
+            Lost::Failed(error) | Lost::SingledOut(error) => error,
+            Lost::Slipped => Self::Malformed("another article than the one asked for".into()),
+        }
+    }
+}

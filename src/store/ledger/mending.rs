@@ -1,0 +1,127 @@
+//! Making a ledger's counts and queues agree with its entries again. sled can lose values without a word.
+
+use super::{DUE, ENTRY, Ledger, TOTALS, Totals, due_key, entry_key};
+use crate::protocol::MessageId;
+use crate::rules::Entry;
+use crate::store::{StoreError, decode, encode};
+
+impl Ledger {
+    /// Returns whether anything was wrong, in which case entries may be lost. Writers wait meanwhile.
+    pub fn mend(&self) -> Result<bool, StoreError> {
+        self.rebuild(|stored| decode(stored).ok())
+    }
+
+    /// Like [`Self::mend`], and rewrites the entries that `read` gives in another form than the stored one.
+    pub(in crate::store) fn rebuild(
+        &self,
+        read: impl Fn(&[u8]) -> Option<Entry>,
+    ) -> Result<bool, StoreError> {
+        let _writer = self.writer.lock();
+        let before = self.totals();
+        self.store.write(|| {
+            let mut totals = Totals { counts: Default::default(), ..before.clone() };
+            let changed_queues = self.mend_queues(&read)?;
+            let changed_entries = self.count_entries(&read, &mut totals)?;
+            let was_wrong = changed_queues || changed_entries || totals.counts != before.counts;
+            if was_wrong {
+                self.tree.insert(TOTALS, encode(&totals))?;
+            }
+            self.publish(totals)?;
+            Ok(was_wrong)
+        })
+    }
+
+    /// Removes the places in the queues that belong to no entry. A lost entry is made anew from its place.
+    fn mend_queues(&self, read: impl Fn(&[u8]) -> Option<Entry>) -> Result<bool, StoreError> {
+        let mut has_changed = false;
+        for pair in self.tree.scan_prefix([DUE]) {
+            let (key, id) = pair?;
+            if let Ok(id) = decode::<MessageId>(&id) {
+                match self.tree.get(entry_key(&id))?.and_then(|stored| read(&stored)) {
+                    Some(entry) if due_key(&entry).is_some_and(|own| own == *key) => continue,
+                    Some(_) => {}
+                    None => {
+                        let due = super::due_time(&key).unwrap_or_default();
+                        let entry = Entry::queued(id.clone(), due, due);
+                        self.tree.insert(entry_key(&id), encode(&entry))?;
+                    }
+                }
+            }
+            self.tree.remove(key)?;
+            has_changed = true;
+        }
+        Ok(has_changed)
+    }
+
+    /// Counts the entries that can be read, drops the others, and gives each waiting one its place in a queue.
+    fn count_entries(
+        &self,
+        read: impl Fn(&[u8]) -> Option<Entry>,
+        totals: &mut Totals,
+    ) -> Result<bool, StoreError> {
+        let mut has_changed = false;
+        for pair in self.tree.scan_prefix([ENTRY]) {
+            let (key, stored) = pair?;
+            let Some(mut entry) = read(&stored) else {
+                self.tree.remove(key)?;
+                has_changed = true;
+                continue;
+            };
+            while let Some(place) = due_key(&entry) {
+                match self.tree.get(&place)? {
+                    Some(id) if id == encode(&entry.id) => break,
+                    Some(_) => entry.sequence = totals.sequence.max(entry.sequence) + 1,
+                    None => has_changed |= self.tree.insert(place, encode(&entry.id))?.is_none(),
+                }
+            }
+            if stored != encode(&entry) {
+                self.tree.insert(key, encode(&entry))?;
+                has_changed = true;
+            }
+            totals.sequence = totals.sequence.max(entry.sequence);
+            *totals.counts.entry(entry.reason()).or_default() += 1;
+        }
+        Ok(has_changed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::Lane;
+    use crate::store::{Direction, Slot, Store};
+
+    #[test]
+    fn whatever_one_value_sled_loses_or_spoils_every_entry_is_still_offered() {
+        let ids = [1, 2, 3].map(|number| MessageId::from_packed([number; 20]));
+        for (place, spoiled) in (0..7).flat_map(|place| [(place, None), (place, Some([0xff]))]) {
+            let directory = tempfile::tempdir().unwrap();
+            let store = Store::open(directory.path()).unwrap();
+            let open = || Ledger::open(&store, &Slot("bob".into()), Direction::Out).unwrap();
+            let ledger = open();
+            ledger.update(ids.clone().map(|id| (id, ())), |_, id, ()| Some(Entry::queued(id, 5, 5))).unwrap();
+            assert!(!ledger.mend().unwrap());
+            let key = ledger.tree.iter().keys().nth(place).unwrap().unwrap();
+            ledger.tree.update_and_fetch(key, |_| spoiled.as_ref().map(|value| &value[..])).unwrap();
+            drop(ledger);
+
+            let ledger = open();
+            ledger.mend().unwrap();
+
+            let mut due: Vec<_> = ledger.due(Lane::Normal, 0..=5).map(Result::unwrap).collect();
+            due.sort_by_key(|id| *id.packed().unwrap());
+            assert_eq!((&due[..], ledger.totals().backlog()), (&ids[..], 3), "value {place}");
+            assert!(!ledger.mend().unwrap());
+            store.sync().unwrap();
+        }
+    }
+
+    #[test]
+    fn a_ledger_is_open_only_once() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::open(directory.path()).unwrap();
+        let [first, second] =
+            [(); 2].map(|()| Ledger::open(&store, &Slot("bob".into()), Direction::In).unwrap());
+        assert!(std::sync::Arc::ptr_eq(&first, &second));
+    }
+}
