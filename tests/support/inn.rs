@@ -1,5 +1,6 @@
 //! A real INN server with a directory, configuration and ports of its own.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,10 @@ use super::wait::eventually;
 
 const GROUPS: [&str; 6] = ["control", "control.cancel", "junk", "misc.test", "misc.other", "local.talk"];
 
+/// By default innfeed takes minutes to call again and to turn to what it has spooled.
+const IMPATIENT_INNFEED: &str = "initial-reconnect-time: 1\nmax-reconnect-time: 1\n\
+    backlog-rotate-period: 1\n";
+
 /// A command for a program that `scripts/install-inn` has unpacked, by its path below `usr`.
 pub fn inn_program(path: &str) -> Command {
     let mut command = Command::new(unpacked(path));
@@ -25,9 +30,17 @@ pub fn inn_program(path: &str) -> Command {
 }
 
 fn unpacked(path: &str) -> PathBuf {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools/inn/usr").join(path);
+    packaged(&format!("usr/{path}"))
+}
+
+fn packaged(path: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools/inn").join(path);
     assert!(path.exists(), "{} is missing; run scripts/install-inn", path.display());
     path
+}
+
+fn active_lines(groups: &[&str]) -> String {
+    groups.iter().map(|group| format!("{group} 0000000000 0000000001 y\n")).collect()
 }
 
 /// Loopback may read from it and feed it. Changed settings apply from the next start.
@@ -68,7 +81,7 @@ impl Inn {
         );
         inn.write("passwd", &format!("news:x:{uid}:{gid}::{dir}:/bin/false\n"));
         inn.write("group", &format!("news:x:{gid}:\n"));
-        inn.write("active", &GROUPS.map(|group| format!("{group} 0000000000 0000000001 y\n")).concat());
+        inn.write("active", &active_lines(&GROUPS));
         inn.write("storage.conf", "method tradspool {\n newsgroups: *\n class: 0\n}\n");
         inn.write("newsfeeds", "ME:::\n");
         inn.write("history", "");
@@ -84,6 +97,45 @@ impl Inn {
         let mut inn = Self::new(name);
         inn.start();
         inn
+    }
+
+    /// A server with Debian's own configuration, but for its name, paths, address and limits on load.
+    pub fn as_debian_ships_it(name: &str) -> Self {
+        let inn = Self::new(name);
+        let debians =
+            |file| fs::read_to_string(packaged(&format!("etc/news/{file}"))).expect("read Debian's file");
+        for file in ["incoming.conf", "readers.conf", "newsfeeds", "innfeed.conf", "storage.conf"] {
+            inn.write(file, &inn.with_own_paths(&debians(file)));
+        }
+        let key = |line: &str| line.split(':').next().map(str::to_owned);
+        let own_keys: BTreeSet<_> = inn.read("inn.conf").lines().map(key).collect();
+        for line in debians("inn.conf").lines().filter(|line| !own_keys.contains(&key(line))) {
+            inn.set(line);
+        }
+        inn
+    }
+
+    /// Turns Debian's paths of programs and configuration into this server's.
+    pub fn with_own_paths(&self, text: &str) -> String {
+        text.replace("/etc/news", &self.dir.path().to_string_lossy())
+            .replace("/usr/lib/news", &unpacked("lib/news").to_string_lossy())
+    }
+
+    /// Adds a line to `inn.conf`.
+    pub fn set(&self, setting: &str) -> &Self {
+        self.append("inn.conf", &format!("{setting}\n"))
+    }
+
+    /// Adds to the active file those groups that it lacks, before the first start.
+    pub fn carry(&self, groups: &[&str]) -> &Self {
+        let new: Vec<_> = groups.iter().copied().filter(|group| !GROUPS.contains(group)).collect();
+        self.append("active", &active_lines(&new))
+    }
+
+    /// Adds text to one of its configuration files.
+    pub fn append(&self, file: &str, text: &str) -> &Self {
+        self.write(file, &(self.read(file) + text));
+        self
     }
 
     /// Adds a line to loopback's block in `incoming.conf`.
@@ -104,19 +156,30 @@ impl Inn {
 
     /// Has innfeed send every article to an engine's listener.
     pub fn feed(&self, listener: SocketAddr, password: &str) -> &Self {
-        let innfeed = unpacked("lib/news/bin/innfeed");
-        let feeds = format!("ME:::\ninnfeed!:!*:Tc,Wnm*:{}\ninstep:*:Tm:innfeed!\n", innfeed.display());
-        self.write("newsfeeds", &feeds);
-        self.write(
+        self.feed_site("instep:*:Tm", listener, Some(("home", password)))
+    }
+
+    /// Has innfeed serve a site. `entry` is the first three fields of its line in `newsfeeds`.
+    pub fn feed_site(&self, entry: &str, address: SocketAddr, login: Option<(&str, &str)>) -> &Self {
+        if !self.path("innfeed.conf").exists() {
+            let innfeed = unpacked("lib/news/bin/innfeed");
+            self.append("newsfeeds", &format!("innfeed!:!*:Tc,Wnm*:{}\n", innfeed.display()));
+            self.write("innfeed.conf", IMPATIENT_INNFEED);
+        }
+        let site = entry.split(['/', ':']).next().expect("a site's name");
+        let login = login.map(|(user, password)| format!(" username: {user}\n password: {password}\n"));
+        let (ip, port, login) = (address.ip(), address.port(), login.unwrap_or_default());
+        self.append(
             "innfeed.conf",
-            &format!(
-                "initial-reconnect-time: 1\npeer instep {{\n ip-name: {}\n port-number: {}\n \
-                 username: home\n password: {password}\n}}\n",
-                listener.ip(),
-                listener.port()
-            ),
-        );
-        self
+            &format!("peer {site} {{\n ip-name: {ip}\n port-number: {port}\n{login}}}\n"),
+        )
+        .append("newsfeeds", &format!("{entry}:innfeed!\n"))
+    }
+
+    /// The Message-IDs that innd has written for a site whose flags are `Tf,Wm`.
+    pub fn written_for(&self, site: &str) -> BTreeSet<String> {
+        self.control(&["flush", site]);
+        self.read(site).lines().map(str::to_owned).collect()
     }
 
     pub fn start(&mut self) {
@@ -193,6 +256,11 @@ impl Inn {
 
     fn path(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name))
+            .unwrap_or_else(|error| panic!("cannot read INN's {name}: {error}"))
     }
 
     fn write(&self, name: &str, text: &str) {

@@ -2,6 +2,9 @@
 
 mod access;
 mod carrying;
+mod feeding;
+mod manual;
+mod patterns;
 mod repairing;
 
 use crate::support::{Engine, Inn};
