@@ -41,3 +41,4 @@ mod simulation;
 mod stored_formats;
 mod strangers;
 mod trust;
+mod twin;

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -41,7 +41,8 @@ pub struct Node {
     name: String,
     key: String,
     config: Config,
-    quick_ripening: bool,
+    /// Python's arguments, where Python runs in place of `unseenet-node`.
+    launcher: Option<Vec<String>>,
     port: Port,
     dir: TempDir,
 }
@@ -54,7 +55,7 @@ impl Node {
             name: name.to_owned(),
             key: String::new(),
             config: Config::default(),
-            quick_ripening: false,
+            launcher: None,
             port: Port::reserve(),
             dir: TempDir::new().expect("create a node's directory"),
         };
@@ -79,15 +80,30 @@ impl Node {
 
     /// Demands ripening, at a level that [`Author::ripened`](super::Author::ripened) reaches in a moment.
     pub fn require_ripening(&mut self) -> &mut Self {
-        self.quick_ripening = true;
-        self.set("node.min_ripe", 0)
+        self.launch_with(&["-c", QUICK_RIPENING_LAUNCHER]).set("node.min_ripe", 0)
+    }
+
+    /// Runs Python with these arguments in place of `unseenet-node`, whose own arguments follow them.
+    pub fn launch_with(&mut self, python_args: &[&str]) -> &mut Self {
+        self.launcher = Some(python_args.iter().map(|&arg| arg.to_owned()).collect());
+        self
+    }
+
+    /// Writes `node.toml`, and returns its path.
+    pub fn write_config(&self) -> PathBuf {
+        let config = self.dir.path().join("node.toml");
+        self.config.write(&config);
+        config
     }
 
     /// Starts the server, after killing it if it runs.
     pub fn start(&mut self) {
+        self.start_with(&self.write_config());
+    }
+
+    /// The same, with a configuration that something else wrote.
+    pub fn start_with(&mut self, config: &Path) {
         self.kill();
-        let config = self.dir.path().join("node.toml");
-        self.config.write(&config);
         let mut command = self.command();
         command.args(["--monitor", "off", "--listen", &self.address().to_string(), "--config"]).arg(config);
         let mut process = Process::spawn(&self.name, &mut command);
@@ -98,6 +114,15 @@ impl Node {
     /// Ends it with SIGKILL.
     pub fn kill(&mut self) {
         self.process = None;
+    }
+
+    /// Sends SIGTERM and waits for it to end.
+    pub fn terminate(&mut self) {
+        self.process.take().expect("a running node").terminate();
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
     }
 
     /// Starts it again with its key and nothing else.
@@ -209,10 +234,8 @@ impl Node {
     }
 
     fn command(&self) -> Command {
-        let mut command = tools::program(if self.quick_ripening { "python" } else { "unseenet-node" });
-        if self.quick_ripening {
-            command.args(["-c", QUICK_RIPENING_LAUNCHER]);
-        }
+        let mut command = tools::program(if self.launcher.is_some() { "python" } else { "unseenet-node" });
+        command.args(self.launcher.iter().flatten());
         command.args(["--no-tor", "--data"]).arg(self.dir.path());
         command.env("UNSEENET_NODE_PASSPHRASE", PASSPHRASE).env("UNSEENET_INSECURE_FAST_KDF", "1");
         command
