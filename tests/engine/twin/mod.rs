@@ -2,6 +2,7 @@
 //!
 //!     INSTEP_TWIN_SEEDS=1-10 scripts/test --test engine twin
 
+mod inn;
 mod unseenet;
 
 use std::env;
