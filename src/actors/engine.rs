@@ -21,7 +21,6 @@ use super::{Failure, Peer, Shared, Trigger};
 use crate::config::{Config, Keys, PeerConfig};
 use crate::home::{Home, HomeError};
 use crate::metrics::Metrics;
-use crate::rules::Reason;
 use crate::runtime::{Clock, blocking};
 use crate::store::{Arrivals, Identity, Roster, Sets, Store, StoreError};
 
@@ -217,8 +216,7 @@ impl Team {
     async fn hasten(&self, shared: &Arc<Shared>) -> Result<(), StoreError> {
         let now = shared.clock.now();
         for ledger in [self.peer.inbound.clone(), self.peer.outbound.clone()] {
-            if ledger.totals().counts.keys().any(|reason| reason.is_undecided() && *reason != Reason::Queued)
-            {
+            if ledger.totals().counts.keys().any(|reason| reason.is_retried_on_request()) {
                 shared.on_disk(move |_| ledger.revise(|entry| Some(entry.hastened(now)))).await?;
             }
         }

@@ -38,4 +38,4 @@ pub use peer::Peer;
 pub use report::{HELD_BACK, PeerReport, PeerStatus, Status, SyncReport};
 pub use schedule::{Backoff, Schedule, Trigger};
 pub use shared::{FeedEvidence, Shared};
-pub use why::{Explanation, Standing, Topic};
+pub use why::{Explanation, Standing, Topic, UNASKED};

@@ -135,7 +135,11 @@ pub struct PeerStatus {
 }
 
 fn declined(ledger: &Ledger) -> BTreeMap<String, u64> {
-    let counts = ledger.totals().counts.into_iter().filter(|(reason, _)| !reason.is_backlog());
+    let counts = ledger
+        .totals()
+        .counts
+        .into_iter()
+        .filter(|(reason, _)| !reason.is_backlog() && *reason != Reason::Gone);
     counts.map(|(reason, count)| (reason.label().to_owned(), count)).collect()
 }
 

@@ -12,6 +12,9 @@ use crate::reconcile::Key;
 use crate::rules::{Entry, Reason};
 use crate::store::{Direction, Ledger, StoreError};
 
+/// How [`Explanation::remark`] begins when it is not known whether home holds the article.
+pub const UNASKED: &str = "home could not be asked";
+
 /// What is asked about.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Topic {
@@ -75,10 +78,8 @@ pub struct Standing {
 impl Shared {
     /// Looks `topic` up at home and in the ledgers. The ledgers still speak if home is down.
     pub async fn why(self: &Arc<Self>, topic: Topic) -> Result<Explanation, StoreError> {
-        let unanswered = |error| Explanation {
-            remark: Some(format!("home could not be asked ({error})")),
-            ..Explanation::default()
-        };
+        let unanswered =
+            |error| Explanation { remark: Some(format!("{UNASKED} ({error})")), ..Explanation::default() };
         let mut explanation = self.at_home(&topic).await.unwrap_or_else(unanswered);
         let withheld = match &explanation.held {
             Some(id) => self.withheld(id).await.unwrap_or_default(),

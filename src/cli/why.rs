@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::access::Access;
 use super::{Report, ago, ahead, print, print_json};
-use crate::actors::{Explanation, Topic};
+use crate::actors::{Explanation, Topic, UNASKED};
 use crate::config::existing_engine_key;
 use crate::daemon::control::Request;
 use crate::runtime::Clock;
@@ -24,7 +24,7 @@ pub(super) async fn run(Options { topic, report }: Options) -> anyhow::Result<Ex
     let explanation: Explanation = if existing_engine_key(&config.data_dir)?.is_some() {
         Access::for_looking(config).await?.ask(Request::Why(topic)).await?
     } else {
-        let remark = format!("home could not be asked ({} holds no key yet)", config.data_dir.display());
+        let remark = format!("{UNASKED} ({} holds no key yet)", config.data_dir.display());
         Explanation { remark: Some(remark), ..Explanation::default() }
     };
     if report.json {
@@ -41,6 +41,7 @@ pub(super) async fn run(Options { topic, report }: Options) -> anyhow::Result<Ex
                 .unwrap_or_default();
             print(format_args!("held: home has {id}{arrival}"));
         }
+        (None, Some(remark)) if remark.starts_with(UNASKED) => print(format_args!("unknown: {remark}")),
         (None, Some(remark)) => print(format_args!("not held: {remark}")),
         (None, None) if explanation.peers.is_empty() => print(
             "not held, and no peer has listed or offered it, or the one that did had lost it; `instep sync` asks them now",

@@ -171,6 +171,11 @@ pub trait Home: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// Each group's articles in the order in which home took them, where home keeps posts.
+    async fn histories(&self, _groups: &[GroupId]) -> Result<Vec<Vec<MessageId>>, HomeError> {
+        Ok(Vec::new())
+    }
+
     /// Those of these newsgroups that home carries.
     async fn carried(&self, _names: BTreeSet<String>) -> Result<BTreeSet<String>, HomeError> {
         Ok(BTreeSet::new())

@@ -21,7 +21,12 @@ impl Session {
     pub(super) async fn read_by_id(&mut self, reads: Vec<(Part, MessageId)>) -> Result<(), End> {
         self.frame_as_home_does().await?;
         let articles = self.shared.home.articles(&reads.iter().map(|(_, id)| id).collect::<Vec<_>>()).await?;
-        let ids = reads.iter().map(|(_, id)| id.clone()).collect();
+        let mut ids: Vec<_> = reads.iter().map(|(_, id)| id.clone()).collect();
+        if let Caller::Peer(peer) = &self.caller {
+            let copies = ids.iter().zip(&articles).filter_map(|(id, raw)| Some((id, raw.as_ref().ok()?)));
+            let unsubscribed = self.shared.unsubscribed(peer, copies).await?;
+            ids.retain(|id| !unsubscribed.contains(id));
+        }
         let shareable: HashSet<_> = self.readable(ids).await?.into_iter().collect();
         for ((part, id), raw) in reads.into_iter().zip(articles) {
             match raw {

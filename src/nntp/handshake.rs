@@ -127,7 +127,7 @@ pub struct Greeting {
     pub logged_in: bool,
     /// Whether it takes `CHECK` and `TAKETHIS`.
     pub streams: bool,
-    /// Its clock. A plain server tells that only in reader mode; in transit mode it is 0.
+    /// Its clock, which is asked for only in reader mode. In transit mode it is 0.
     pub date: Timestamp,
     /// Its node information, completed from its capabilities.
     pub info: NodeInfo,
@@ -190,6 +190,18 @@ impl Endpoint {
 
     /// Connects and logs in, in three round trips where no password is needed.
     pub async fn open(&self) -> Result<(Connection, Greeting), NntpError> {
+        match self.open_asking(true).await? {
+            // A peer's articles can cross without its node information. Home's terms cannot be guessed.
+            Err(NntpError::Closed) if self.network.is_some() => self.open_asking(false).await?,
+            opened => opened,
+        }
+    }
+
+    /// The inner error is one that the last questions have met, among which that for node information may be.
+    async fn open_asking(
+        &self,
+        asks_for_info: bool,
+    ) -> Result<Result<(Connection, Greeting), NntpError>, NntpError> {
         let (mut connection, acks) = self.greet().await?;
         // A full server lets nothing but these through before the login.
         let mut opening = vec![Capabilities::command()];
@@ -204,7 +216,7 @@ impl Endpoint {
             connection.reader.acks = acks;
             let greeting = self.enter_mode(&mut connection, &offered).await?;
             connection.set_framing(greeting.capabilities.plain_framing());
-            return Ok((connection, greeting));
+            return Ok(Ok((connection, greeting)));
         }
         let mut proof = opening.get(1).map(|challenge| self.proof(challenge)).transpose()?.flatten();
 
@@ -219,14 +231,16 @@ impl Endpoint {
         let questions = [
             proof,
             Some(Capabilities::command()),
-            Some(Command::new("DATE", "")),
-            offered
-                .has("UNSEENET-NODEINFO")
+            (self.mode == Mode::Reader).then(|| Command::new("DATE", "")),
+            (asks_for_info && offered.has("UNSEENET-NODEINFO"))
                 .then(|| Command::new("LIST", "UNSEENET.NODEINFO").with_block(215, SMALL_BLOCK)),
             offered.has("STREAMING").then(|| Command::new("MODE", "STREAM")),
         ];
         let mut replies =
-            connection.converse(&questions.iter().flatten().cloned().collect::<Vec<_>>()).await?.into_iter();
+            match connection.converse(&questions.iter().flatten().cloned().collect::<Vec<_>>()).await {
+                Ok(replies) => replies.into_iter(),
+                Err(error) => return Ok(Err(error)),
+            };
         let [proof, capabilities, date, info, stream] =
             questions.map(|asked| asked.and_then(|_| replies.next()).unwrap_or_default());
         let capabilities = Capabilities::from_reply(&capabilities);
@@ -236,12 +250,17 @@ impl Endpoint {
             is_for_transit: true,
             logged_in: logged_in || proof.code == 281,
             streams: stream.code == 203,
-            date: parse_time(date.word(0)).filter(|_| date.code == 111).ok_or_else(|| date.unexpected())?,
+            date: match self.mode {
+                Mode::Reader => {
+                    parse_time(date.word(0)).filter(|_| date.code == 111).ok_or_else(|| date.unexpected())?
+                }
+                Mode::Transit => 0,
+            },
             scope: Scope::of(&info),
             info,
             capabilities,
         };
-        Ok((connection, greeting))
+        Ok(Ok((connection, greeting)))
     }
 
     /// The answer to a challenge, or None if the server knows no key logins.

@@ -149,14 +149,10 @@ impl Link {
         Ok(found)
     }
 
-    /// The Message-IDs of all articles in these groups.
-    pub async fn articles_in(&self, groups: &[GroupId]) -> Result<Vec<MessageId>, NntpError> {
-        let blocks = self.headers_in(groups, "Message-ID").await?;
-        Ok(blocks
-            .iter()
-            .flat_map(|block| lines(block))
-            .filter_map(|line| numbered(line)?.1.parse().ok())
-            .collect())
+    /// The Message-IDs of each group's articles, in the order in which the server took them.
+    pub async fn articles_in(&self, groups: &[GroupId]) -> Result<Vec<Vec<MessageId>>, NntpError> {
+        let ids = |block: &Bytes| lines(block).filter_map(|line| numbered(line)?.1.parse().ok()).collect();
+        Ok(self.headers_in(groups, "Message-ID").await?.iter().map(ids).collect())
     }
 
     /// The key updates that a closed group holds, each with its epoch.

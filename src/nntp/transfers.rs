@@ -112,7 +112,42 @@ impl Link {
             239 | 439 | 431 | 436 => Ok(Transfer::Deferred),
             _ => Err(failure(reply)),
         });
-        self.explain(&ids, answers.await).await.with_blame(Transfer::step)
+        let mut answers = self.explain(&ids, answers.await).await;
+        if let Err(error) = self.confirm_rejections(articles, &mut answers).await {
+            let rejected =
+                answers.outcomes.iter_mut().filter(|outcome| matches!(outcome, Ok(Transfer::Rejected)));
+            rejected.for_each(|outcome| *outcome = Err(Lost::Failed(error.clone())));
+            answers.failure = Some(error);
+        }
+        answers.with_blame(Transfer::step)
+    }
+
+    /// innd also says 439 when it cannot store an article. It then wants the article again, and says 436 to `IHAVE`.
+    async fn confirm_rejections(
+        &self,
+        articles: &[&Article],
+        answers: &mut Answers<Transfer>,
+    ) -> Result<(), NntpError> {
+        let is_rejected = |&at: &usize| matches!(answers.outcomes[at], Ok(Transfer::Rejected));
+        let rejected: Vec<_> = (0..answers.outcomes.len()).filter(is_rejected).collect();
+        if rejected.is_empty() || !self.greeting().await?.network.remembers_rejections() {
+            return Ok(());
+        }
+        let ids: Vec<_> = rejected.iter().map(|&at| articles[at].id()).collect();
+        let is_wanted = affirmed(self.check(&ids).await, Option::is_none)?;
+        let wanted: Vec<_> =
+            rejected.into_iter().zip(is_wanted).filter_map(|(at, is)| is.then_some(at)).collect();
+        let replies = self.ihave(&wanted.iter().map(|&at| articles[at]).collect::<Vec<_>>()).await;
+        for (at, reply) in wanted.into_iter().zip(replies.outcomes) {
+            match reply {
+                Ok(reply) if reply.code == 235 => answers.outcomes[at] = Ok(Transfer::Accepted),
+                Ok(reply) if reply.code == 436 => {
+                    answers.outcomes[at] = Err(Lost::Failed(reply.unexpected()))
+                }
+                _ => {}
+            }
+        }
+        replies.failure.map_or(Ok(()), Err)
     }
 
     /// Asks about the transfers whose outcome has several meanings. 439 also stands for a duplicate and for a
@@ -146,6 +181,17 @@ impl Link {
 
     /// `IHAVE`, one article at a time.
     pub async fn transfer(&self, articles: &[&Article]) -> Answers<Transfer> {
+        let read = |reply: Reply| match reply.code {
+            235 => Ok(Transfer::Accepted),
+            435 => Ok(Transfer::Refused),
+            437 => Ok(Transfer::Rejected),
+            436 => Ok(Transfer::Deferred),
+            _ => Err(failure(&reply)),
+        };
+        self.ihave(articles).await.read(read).with_blame(Transfer::step)
+    }
+
+    async fn ihave(&self, articles: &[&Article]) -> Answers<Reply> {
         let mut answers = Answers { outcomes: Vec::new(), failure: None };
         for article in articles {
             let body = Command::continuation("IHAVE", article.raw().clone());
@@ -162,14 +208,7 @@ impl Link {
                 break;
             }
         }
-        let read = |reply: Reply| match reply.code {
-            235 => Ok(Transfer::Accepted),
-            435 => Ok(Transfer::Refused),
-            437 => Ok(Transfer::Rejected),
-            436 => Ok(Transfer::Deferred),
-            _ => Err(failure(&reply)),
-        };
-        answers.read(read).with_blame(Transfer::step)
+        answers
     }
 
     /// `POST`. A refusal gives the server's word for the reason.

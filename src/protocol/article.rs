@@ -224,6 +224,11 @@ impl Article {
         }
     }
 
+    /// Whether this is a manifest that replaces an earlier one.
+    pub fn is_later_manifest(&self) -> bool {
+        self.manifest().is_some_and(|manifest| manifest.serial > 1)
+    }
+
     /// A key for a stable sort that puts each article after those it depends on (UN-RFC 0017 §3).
     ///
     /// A closed group's articles go by epoch, since a key update can close the epoch before it.

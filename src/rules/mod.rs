@@ -1,6 +1,7 @@
 //! The engine's own decisions, without I/O. Times are arguments.
 
 pub mod blame;
+pub mod order;
 mod outbound;
 mod reason;
 mod retry;

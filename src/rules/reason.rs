@@ -32,8 +32,10 @@ pub enum Reason {
     NotPulled,
     #[error("its Path names the peer")]
     InPath,
-    #[error("home's feed has not offered it, and `newsfeeds` decides what may leave")]
+    #[error("there is no record that home's feed has offered it, and `newsfeeds` decides what may leave")]
     NotFed,
+    #[error("home did not show it when its turn came; it was probably cancelled or has expired")]
+    Gone,
 }
 
 impl Reason {
@@ -48,6 +50,7 @@ impl Reason {
             Self::NotSent,
             Self::NotPulled,
             Self::InPath,
+            Self::Gone,
         ];
         plain.into_iter().chain(Refusal::ALL.iter().copied().map(Self::Refused))
     }
@@ -68,6 +71,7 @@ impl Reason {
             Self::NotPulled => "not_pulled",
             Self::InPath => "in_path",
             Self::NotFed => "not_fed",
+            Self::Gone => "gone",
         }
     }
 
@@ -79,6 +83,11 @@ impl Reason {
     /// Whether a server failed, and nothing shows that the article was the cause.
     pub fn is_server_failure(self) -> bool {
         matches!(self, Self::PeerFailed | Self::HomeFailed)
+    }
+
+    /// Whether `sync` cuts the wait short. A queued article may be waiting out its privacy delay.
+    pub fn is_retried_on_request(self) -> bool {
+        (self.is_undecided() && self != Self::Queued) || self == Self::Gone
     }
 
     /// Whether nobody has said no to the article. Such a reason is never final.

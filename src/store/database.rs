@@ -65,13 +65,17 @@ pub(super) fn open_unchecked(path: &Path) -> Result<sled::Db, StoreError> {
     Err(StoreError::InUse(path.into()))
 }
 
+/// Whether no database has been written at `path`.
+pub(super) fn is_new(path: &Path) -> bool {
+    !fs::metadata(path.join("db")).is_ok_and(|db| db.len() > 0)
+}
+
 /// sled would take these files for finished ones, and then report corruption.
 fn remove_unfinished_files(path: &Path) -> Result<(), StoreError> {
-    let is_new = !fs::metadata(path.join("db")).is_ok_and(|db| db.len() > 0);
     for file in fs::read_dir(path)?.flatten() {
         let name = file.file_name();
         let is_snapshot = name.to_string_lossy().ends_with(".generating");
-        if is_snapshot || (is_new && name == "conf") {
+        if is_snapshot || (is_new(path) && name == "conf") {
             fs::remove_file(file.path())?;
         }
     }

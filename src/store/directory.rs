@@ -16,6 +16,8 @@ const MOVED_ASIDE: &str = "state.damaged-";
 /// A data directory that this process alone uses.
 pub(super) struct Directory {
     path: PathBuf,
+    /// Whether an engine has used it before. Its store must then be there.
+    pub was_used: bool,
     _lock: File,
 }
 
@@ -23,13 +25,14 @@ impl Directory {
     pub fn lock(path: &Path) -> Result<Self, StoreError> {
         let mut private = DirBuilder::new();
         private.recursive(true).mode(0o700).create(path)?;
+        let was_used = path.join("lock").exists();
         let lock = File::options().create(true).append(true).open(path.join("lock"))?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => StoreError::InUse(path.into()),
             TryLockError::Error(error) => error.into(),
         })?;
         private.create(path.join(STATE))?;
-        Ok(Self { path: path.into(), _lock: lock })
+        Ok(Self { path: path.into(), was_used, _lock: lock })
     }
 
     pub fn has_state(path: &Path) -> bool {

@@ -25,5 +25,5 @@ fn upgrade_ledger(store: &Store, slot: &Slot, direction: Direction) -> Result<()
 
 /// postcard reads a zero as 0, false or None, and ignores those that are left over.
 fn with_empty_fields(stored: &[u8]) -> Vec<u8> {
-    [stored, &[0; 4]].concat()
+    [stored, &[0; 3]].concat()
 }

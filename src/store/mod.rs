@@ -90,6 +90,7 @@ impl Store {
     pub fn open(data_dir: &Path) -> Result<Self, StoreError> {
         let directory = Directory::lock(data_dir)?;
         directory.ensure_room(RESERVE_OCTETS)?;
+        let was_deleted = directory.was_used && database::is_new(&directory.state());
         let mut opened = directory.check_mark().and_then(|()| database::open(&directory.state()));
         if let Err(StoreError::Damaged(cause)) = &opened {
             // A write that fails while sled recovers can look like damage.
@@ -113,6 +114,10 @@ impl Store {
             migration::from_format_1(&store)?;
             store.put(FORMAT_NAME, &FORMAT)?;
             store.sync()?;
+        }
+        if was_deleted {
+            tracing::warn!("the store is gone; making a new one, and offering home's articles again");
+            store.raise(Flag::OffersLost)?;
         }
         salvage::run(&store)?;
         Ok(store)

@@ -151,12 +151,14 @@ impl Roster {
 
 /// For each peer, its place among the `known` ones. The surest signs are tried first.
 fn recognise(peers: &[Identity], known: &[&Identity]) -> Vec<Option<usize>> {
-    let signs: [fn(&Identity, &Identity) -> bool; 4] = [
+    let signs: [fn(&Identity, &Identity) -> bool; 5] = [
         |a, b| a.key.is_some() && a.key == b.key,
         |a, b| a.name == b.name && a.address == b.address,
         // Two keys that differ show another server at the old address.
         |a, b| a.address == b.address && (a.key.is_none() || b.key.is_none()),
         |a, b| a.name == b.name,
+        // Format 1 stored only names, so a peer that is renamed at the upgrade shows no other sign.
+        |_, known| known.address.is_empty(),
     ];
     let mut places = vec![None; peers.len()];
     for is_same in signs {
@@ -178,7 +180,11 @@ mod tests {
     fn peers(text: &str) -> Vec<Identity> {
         let peer = |text: &str| {
             let mut words = text.split_whitespace().map(str::to_owned);
-            Identity { name: words.next().unwrap(), address: words.next().unwrap(), key: words.next() }
+            Identity {
+                name: words.next().unwrap(),
+                address: words.next().unwrap_or_default(),
+                key: words.next(),
+            }
         };
         text.split(',').map(peer).collect()
     }
@@ -188,6 +194,7 @@ mod tests {
         for (before, after, places) in [
             ("bob x k", "robert y k", vec![Some(0)]),
             ("bob x", "robert x", vec![Some(0)]),
+            ("bob, carol", "carol y, robert x", vec![Some(1), Some(0)]),
             ("bob x k", "bob y l", vec![Some(0)]),
             ("bob x k", "carol x l", vec![None]),
             ("bob x, carol y", "bob y, carol x", vec![Some(1), Some(0)]),

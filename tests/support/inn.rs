@@ -213,6 +213,23 @@ impl Inn {
         self.run("ctlinnd", arguments);
     }
 
+    /// Runs `expire` as each night does. It keeps every article, and replaces the history.
+    pub fn expire(&self) {
+        self.write("expire.ctl", "/remember/:11\n*:A:1:90:never\n");
+        self.run("expire", &[]);
+    }
+
+    /// Makes the articles of `misc.*` impossible to read or store while `work` runs.
+    pub fn with_broken_spool(&self, work: impl FnOnce()) {
+        let (spool, aside) = (self.path("articles/misc"), self.path("misc.aside"));
+        fs::create_dir_all(&spool).expect("create the spool");
+        fs::rename(&spool, &aside).expect("move the spool aside");
+        self.write("articles/misc", "");
+        work();
+        fs::remove_file(&spool).expect("remove what stood in the spool's place");
+        fs::rename(&aside, &spool).expect("move the spool back");
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.port.address()
     }

@@ -85,11 +85,14 @@ impl Shared {
     pub(super) async fn catch_up(self: &Arc<Self>) -> Result<(), Failure> {
         // Beside a node, the peers' articles may be waiting for a manifest that it has received.
         let is_needed = self.home.network().await? == Network::Unseenet || self.sends_to_anybody();
-        if !self.home.has_other_sources() || !is_needed || self.feed_decides() {
+        if !self.home.has_other_sources() || !is_needed {
             return Ok(());
         }
-        let (home_time, now) = (self.home.date().await?, self.clock.now());
         let cursor: Option<Timestamp> = self.on_disk(|shared| shared.store.get(CURSOR)).await?;
+        if self.feed_decides() {
+            return if cursor.is_none() { self.move_cursor_past_feed().await } else { Ok(()) };
+        }
+        let (home_time, now) = (self.home.date().await?, self.clock.now());
         let (everything, delay) = (Wildmat::everything(), self.network().privacy_delay());
         let mut listed =
             self.home.news(&everything, cursor.map_or(home_time, |cursor| cursor.min(home_time))).await?;
@@ -117,6 +120,11 @@ impl Shared {
             self.pass_on(young, Origin::Home { first_seen: now }).await?;
         }
         Ok(self.on_disk(move |shared| shared.store.put(CURSOR, &home_time)).await?)
+    }
+
+    /// If the feed is switched off later, catching up begins where it stopped offering.
+    async fn move_cursor_past_feed(self: &Arc<Self>) -> Result<(), Failure> {
+        Ok(self.on_disk(|shared| shared.store.put(CURSOR, &shared.clock.now())).await?)
     }
 
     /// Whether each of home's articles is queued for the peers already. If any is, that is on disk on return.
@@ -147,6 +155,7 @@ impl Shared {
         if self.feed_decides() {
             // The feed offers what we hand in ourselves before we have recorded where that came from.
             self.intake.caught_up().await?;
+            self.move_cursor_past_feed().await?;
         }
         let new = copies.into_iter().zip(heard).filter(|(_, heard)| !heard).map(|(copy, _)| copy);
         let parse =
@@ -204,8 +213,12 @@ impl Shared {
             let articles: Vec<_> =
                 read.iter().flatten().filter(|article| article.kind() != Kind::Removal).collect();
             self.announce(&articles, origin).await?;
-            let unread =
-                ids.iter().zip(&read).filter(|(_, read)| !matches!(read, Ok(_) | Err(NotRead::Gone)));
+            let may_be_there = |read: &Result<_, _>| match read {
+                Ok(_) => false,
+                Err(NotRead::Gone) => self.network() == Network::Plain,
+                Err(_) => true,
+            };
+            let unread = ids.iter().zip(&read).filter(|(_, read)| may_be_there(read));
             self.announce_unread(unread.map(|(id, _)| id.clone()).collect(), origin).await?;
         }
         Ok(())

@@ -7,6 +7,7 @@ mod prerequisites;
 mod published;
 mod pushed;
 
+use std::collections::HashSet;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};
 
@@ -111,13 +112,36 @@ impl Intake {
     pub async fn deliver(&self, delivery: Delivery) -> Verdicts {
         let _turn =
             if delivery.source == Source::Pushed { None } else { self.pulled_ahead.acquire().await.ok() };
-        self.actor.send(delivery).await?
+        let Delivery { peer, articles, source, may_wait } = delivery;
+        let mut all = Delivered { verdicts: Vec::new(), failure: None, error: None };
+        for articles in split_at_updates(articles) {
+            let part = self.actor.send(Delivery { peer: peer.clone(), articles, source, may_wait }).await??;
+            all.verdicts.extend(part.verdicts);
+            (all.failure, all.error) = (all.failure.or(part.failure), part.error.or(all.error));
+        }
+        Ok(all)
     }
 
     /// Returns once the batches that have been begun are through.
     pub async fn caught_up(&self) -> Result<(), Failure> {
         Ok(self.actor.send(Wake).await?)
     }
+}
+
+/// Within a batch, manifests go first. One that may forbid the posts that came before it begins a new batch.
+fn split_at_updates(articles: Vec<Article>) -> Vec<Vec<Article>> {
+    let (mut batches, mut batch, mut with_posts) = (Vec::new(), Vec::new(), HashSet::new());
+    for article in articles {
+        if article.is_later_manifest() && with_posts.contains(article.group()) {
+            batches.push(std::mem::take(&mut batch));
+            with_posts.clear();
+        } else if article.kind() == Kind::Other {
+            with_posts.insert(article.group().clone());
+        }
+        batch.push(article);
+    }
+    batches.push(batch);
+    batches
 }
 
 pub(super) struct FetchActor(pub Arc<Shared>);

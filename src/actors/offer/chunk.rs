@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::Offers;
+use super::history::History;
 use super::screen::Screen;
 use crate::actors::claims::Holder;
 use crate::actors::home_health::Duty;
@@ -14,7 +15,7 @@ use crate::actors::{Failure, Peer, Shared};
 use crate::home::{HomeError, NotRead};
 use crate::metrics::Fate;
 use crate::nntp::{Answers, Greeting, Link, NntpError, Transfer};
-use crate::protocol::{Article, Kind, MessageId, Refusal};
+use crate::protocol::{Article, Kind, MessageId, Network, Refusal};
 use crate::rules::{Entry, Reason};
 use crate::store::{Direction, StoreError};
 
@@ -23,6 +24,8 @@ pub(super) struct Chunk {
     entries: Vec<Entry>,
     /// What the peer wants, prerequisites first.
     to_send: Vec<Article>,
+    /// The articles of changing groups, which go last and in home's order.
+    lined_up: HashSet<MessageId>,
     fates: HashMap<MessageId, Fate>,
     /// What ended the work on the chunk. The entries without a fate stay due.
     failure: Option<NntpError>,
@@ -43,8 +46,17 @@ pub(super) enum Finding {
 
 impl Chunk {
     pub fn new(holder: Holder<MessageId>, entries: Vec<Entry>) -> Self {
-        let (to_send, fates) = Default::default();
-        Self { _holder: holder, entries, to_send, fates, failure: None, peers_error: None, homes_error: None }
+        let (to_send, lined_up, fates) = Default::default();
+        Self {
+            _holder: holder,
+            entries,
+            to_send,
+            lined_up,
+            fates,
+            failure: None,
+            peers_error: None,
+            homes_error: None,
+        }
     }
 
     /// Works out what to send.
@@ -53,12 +65,22 @@ impl Chunk {
         let mut articles = self.read(shared).await?;
         offers.pace.observe(articles.iter().map(|article| article.raw().len()));
         let screen = Screen::new(shared, peer, &greeting, &articles).await?;
+        let History { places, due, later } = History::of(shared, peer, &screen, &articles).await?;
+        self.lined_up = due.iter().map(|(entry, _)| entry.id.clone()).collect();
+        articles.retain(|article| !later.contains(article.id()) && !self.lined_up.contains(article.id()));
+        for (entry, article) in due {
+            self.entries.push(entry);
+            articles.push(article);
+        }
         articles.retain(|article| {
-            let withheld = screen.judge(article).err();
+            let withheld = screen.judge(article, self.lined_up.contains(article.id())).err();
             self.fates.extend(withheld.map(|fate| (article.id().clone(), fate)));
             withheld.is_none()
         });
         self.to_send = screen.with_prerequisites(articles).await?;
+        self.to_send.retain(|article| !later.contains(article.id()));
+        let is_lined_up = |article: &&Article| self.lined_up.contains(article.id());
+        self.to_send.sort_by_key(|article| Some(article).filter(is_lined_up).map(|it| places.get(it.id())));
         self.ask(&offers, &greeting).await;
         Ok(self)
     }
@@ -76,6 +98,8 @@ impl Chunk {
                     articles.push(article);
                     continue;
                 }
+                // nnrpd says the same of an article that it cannot read just now.
+                Err(NotRead::Gone) if shared.network() == Network::Plain => Fate::Declined(Reason::Gone),
                 Err(NotRead::Gone) => Fate::Missing,
                 Err(NotRead::Refused(refusal)) => Fate::Declined(refusal.into()),
                 Err(NotRead::Failed(reason, error)) => {
@@ -162,14 +186,16 @@ impl Chunk {
         let with_posts: HashSet<_> =
             articles.iter().filter(|article| article.kind() == Kind::Other).map(Article::group).collect();
         let (updates, first): (Vec<_>, Vec<_>) = articles.iter().partition(|article| {
-            article.manifest().is_some_and(|manifest| manifest.serial > 1)
+            article.is_later_manifest()
                 && with_posts.contains(article.group())
+                && !self.lined_up.contains(article.id())
         });
         self.transfer(link, streams, &first).await;
 
         let is_turned_down = |article: &&Article| {
             matches!(self.fate_of(article), Some(Fate::Declined(Reason::Deferred | Reason::Rejected)))
-                && updates.iter().any(|update| update.group() == article.group())
+                && articles.iter().any(|other| other.is_later_manifest() && other.group() == article.group())
+                && !article.is_later_manifest()
         };
         let again: Vec<_> = first.into_iter().filter(is_turned_down).collect();
         let is_called_for = |update: &&Article| {

@@ -4,6 +4,7 @@
 //! article never waits behind a bulk backlog, however that came about.
 
 mod chunk;
+mod history;
 mod queue;
 mod screen;
 

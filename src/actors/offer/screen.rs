@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use bytes::Bytes;
+
 use crate::actors::{Peer, Shared};
 use crate::home::HomeError;
 use crate::metrics::Fate;
 use crate::nntp::Greeting;
-use crate::protocol::{Article, GroupId, Kind, Refusal};
+use crate::protocol::{Article, GroupId, Kind, MessageId, Network, Refusal};
 use crate::rules::Reason;
+use crate::runtime::blocking;
 
 /// What home says of the groups of some articles, and what the peer says of itself.
 pub(super) struct Screen<'a> {
@@ -37,8 +40,13 @@ impl<'a> Screen<'a> {
         Ok(Self { shared, peer, greeting, manifests, carried })
     }
 
-    /// Whether the article may go to the peer, and is worth offering to it.
-    pub fn judge(&self, article: &Article) -> Result<(), Fate> {
+    /// The current manifest of the article's group.
+    pub fn manifest_of(&self, article: &Article) -> Option<&Article> {
+        self.manifests.get(article.group())
+    }
+
+    /// Whether the article may go to the peer, and is worth offering to it. An old manifest is only if `is_needed`.
+    pub fn judge(&self, article: &Article, is_needed: bool) -> Result<(), Fate> {
         let Self { shared, peer, greeting, .. } = self;
         let (key_bound, current) = (&shared.config.key_bound_names, self.manifests.get(article.group()));
         if key_bound.contains(article.group())
@@ -49,13 +57,13 @@ impl<'a> Screen<'a> {
         }
         match peer.recipient(greeting.network).may_get(article, current, &|name| self.carried.contains(name))
         {
+            Err(Reason::Refused(Refusal::Stale)) if is_needed => return Ok(()),
             Err(Reason::Refused(Refusal::Stale)) => return Err(Fate::Missing),
             verdict => verdict.map_err(Fate::Declined)?,
         }
         let would_take =
             |manifest| greeting.network.would_take(&greeting.info.policy, article, manifest, key_bound);
-        let may_have_raised_its_price =
-            current.and_then(Article::manifest).is_some_and(|group| group.serial > 1);
+        let may_have_raised_its_price = current.is_some_and(Article::is_later_manifest);
         match would_take(current) {
             // The peer may still hold the manifest under which home took the article.
             Err(Refusal::Postage | Refusal::Ripening) if may_have_raised_its_price => would_take(None),
@@ -92,7 +100,7 @@ impl<'a> Screen<'a> {
     }
 
     /// A server rejects a closed group's post for good if it lacks the key update of that post's epoch.
-    async fn key_updates(&self, articles: &[Article]) -> Result<Vec<Article>, HomeError> {
+    pub async fn key_updates(&self, articles: &[Article]) -> Result<Vec<Article>, HomeError> {
         let posts = articles.iter().filter(|article| article.kind() == Kind::Other);
         let epochs: BTreeSet<_> = posts.filter_map(|post| Some((post.group(), post.epoch()?))).collect();
         let mut ids = Vec::new();
@@ -105,6 +113,30 @@ impl<'a> Screen<'a> {
 }
 
 impl Shared {
+    /// Those of home's articles that a peer's `groups` keeps it from reading. A plain server's feeder has no right
+    /// to read, whereas a node shows all but local groups to anybody.
+    pub async fn unsubscribed(
+        &self,
+        peer: &Peer,
+        copies: impl Iterator<Item = (&MessageId, &Bytes)>,
+    ) -> Result<HashSet<MessageId>, HomeError> {
+        let (network, pattern) = (self.network(), &peer.config.groups);
+        if network != Network::Plain || pattern.is_nothing() || pattern.is_everything() {
+            return Ok(HashSet::new());
+        }
+        let copies: Vec<_> = copies.map(|(id, raw)| (id.clone(), raw.clone())).collect();
+        let mut unsubscribed: HashSet<_> = copies.iter().map(|(id, _)| id.clone()).collect();
+        let parse = move |(id, raw)| network.parse(&id, raw).ok();
+        let articles: Vec<_> = blocking(move || copies.into_iter().filter_map(parse).collect()).await;
+        let carried = self.carried_groups(peer, &articles).await?;
+        for article in
+            articles.iter().filter(|it| network.is_subscribed(it, pattern, &|name| carried.contains(name)))
+        {
+            unsubscribed.remove(article.id());
+        }
+        Ok(unsubscribed)
+    }
+
     /// Those of the articles' newsgroups that home carries, where `groups` needs that and `Xref` does not show it.
     pub(in crate::actors) async fn carried_groups(
         &self,

@@ -91,7 +91,7 @@ impl Pull {
         if self.terms.info.policy.state_only {
             return Ok(Vec::new());
         }
-        let listed = self.link.articles_in(groups).await?;
+        let listed = self.link.articles_in(groups).await?.concat();
         let known = self.shared.home.knows(&listed.iter().collect::<Vec<_>>()).await?;
         let ledger = self.peer.inbound.clone();
         let unaccounted = move |_: &Shared| {

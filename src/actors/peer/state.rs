@@ -61,8 +61,6 @@ pub(in crate::actors) struct Record {
     pub repaired_at: Option<Timestamp>,
     /// Hashes of all that decided what each ledger's entries were declined for.
     terms: [Option<[u8; 32]>; 2],
-    /// When an article last crossed, in each direction.
-    pub last_crossed: [Option<Timestamp>; 2],
     /// The last article that it served. Asking for that again shows whether it serves any.
     pub last_served: Option<MessageId>,
     /// Since when every reconciliation has failed.
@@ -176,9 +174,8 @@ impl Peer {
     pub(in crate::actors) fn lasting_failure(&self, work: Work) -> Option<Failure> {
         let direction = if work == Work::Pull { Direction::In } else { Direction::Out };
         let (at, failure) = self.standing.lock().failure[work as usize].clone()?;
-        let has_crossed_since = self.record.lock().last_crossed[direction as usize] > Some(at);
-        let still_wait =
-            self.ledger(direction).totals().counts.keys().any(|reason| reason.is_server_failure());
+        let has_crossed_since = self.ledger(direction).last_crossed() > Some(at);
+        let still_wait = self.ledger(direction).totals().has_server_failures();
         (failure.is_at_articles() && still_wait && !has_crossed_since).then_some(failure)
     }
 

@@ -47,14 +47,14 @@ impl Peer {
         batch: Batch,
     ) -> Result<ServerFailures, StoreError> {
         let (now, ledger) = (shared.clock.now(), self.ledger(direction));
-        let last_crossed = self.record.lock().last_crossed[direction as usize];
+        let last_crossed = ledger.last_crossed();
         let last_success = |reason| match (reason, direction) {
             _ if batch == Batch::CutShort => None,
             (Reason::HomeFailed, Direction::In) => last_crossed.max(shared.health.last_stored()),
             _ => last_crossed,
         };
         if tries.iter().any(|tried| tried.fate == Fate::Accepted) {
-            self.record.lock().last_crossed[direction as usize] = Some(now);
+            ledger.note_crossing(now)?;
         }
         let has_room =
             batch != Batch::Pushed || ledger.totals().counts.values().sum::<u64>() < MOST_PUSHES_REMEMBERED;

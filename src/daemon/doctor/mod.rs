@@ -65,6 +65,10 @@ pub(super) async fn examine(shared: &Arc<Shared>, is_running: bool) -> Vec<Check
     match shared.home.terms().await {
         Ok(terms) => {
             checks.extend(server(shared, &terms, is_running).await);
+            let failure = shared.status().await.ok().and_then(|status| status.home_error);
+            checks.extend(
+                failure.map(|error| Check::failed("home", error, "look for the cause in the server's log")),
+            );
             if terms.network.has_manifests() {
                 checks.push(index(shared).await);
             }
@@ -80,6 +84,9 @@ pub(super) async fn examine(shared: &Arc<Shared>, is_running: bool) -> Vec<Check
         Err(error @ HomeError::NotAFeeder) => {
             checks.push(Check::failed("home", error, "then run `ctlinnd reload incoming.conf instep`"))
         }
+        Err(HomeError::Link(error @ (NntpError::Unavailable(_) | NntpError::Denied(_)))) => checks.push(
+            Check::failed("home", error, "let the server serve readers again, and the engine among them"),
+        ),
         Err(error) => checks.push(Check::failed(
             "home",
             error,
@@ -214,6 +221,10 @@ async fn peer(shared: &Shared, peer: &Peer) -> Vec<Check> {
         return plain::peer(shared, peer, &subject).await;
     }
     let greeting = match Endpoint::open(&shared.endpoint(peer)).await {
+        // While home is down, only the peer shows which kind of network this is.
+        Ok((_, greeting)) if greeting.network == Network::Plain => {
+            return plain::peer(shared, peer, &subject).await;
+        }
         Ok((_, greeting)) => greeting,
         Err(error) => return vec![unreachable(&subject, error)],
     };

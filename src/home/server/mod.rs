@@ -16,7 +16,9 @@ use self::aged::AgedManifests;
 use self::contact::Contact;
 use super::{GroupState, Home, HomeError, Ids, NotRead, Rounds, RoundsError, Taken, Terms};
 use crate::config::{Config, Keys, ServerConfig};
-use crate::nntp::{Command, Credentials, Endpoint, Link, Lost, Mode, NntpError, Reply, Trusted, parse_time};
+use crate::nntp::{
+    Answers, Command, Credentials, Endpoint, Link, Lost, Mode, NntpError, Reply, Trusted, parse_time,
+};
 use crate::protocol::{
     Article, BlobId, GroupId, KeyBound, MAX_ARTICLE, MessageId, Network, Refusal, Timestamp, Wildmat,
 };
@@ -99,6 +101,18 @@ impl Server {
     async fn reader(&self) -> Result<&Link, HomeError> {
         self.terms().await?;
         Ok(&self.reads)
+    }
+
+    /// Whether nnrpd denies an article that innd stores. After `expire`, a running nnrpd reads the old history.
+    async fn is_reader_behind(
+        &self,
+        ids: &[&MessageId],
+        answers: &Answers<Option<Bytes>>,
+    ) -> Result<bool, HomeError> {
+        let denied = ids.iter().zip(&answers.outcomes).filter(|(_, outcome)| matches!(outcome, Ok(None)));
+        let denied: Vec<_> = denied.map(|(&id, _)| id).collect();
+        let is_plain = self.known_terms().is_some_and(|terms| terms.network == Network::Plain);
+        Ok(is_plain && self.checks.stores(&denied).await?.contains(&true))
     }
 
     fn set_item(&self, key: Key, id: Option<MessageId>) {
@@ -194,7 +208,11 @@ impl Home for Server {
     }
 
     async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Result<Bytes, NotRead>>, HomeError> {
-        let answers = self.reader().await?.articles(ids).await;
+        let mut answers = self.reader().await?.articles(ids).await;
+        if self.is_reader_behind(ids, &answers).await? {
+            self.reads.hang_up().await;
+            answers = self.reader().await?.articles(ids).await;
+        }
         // nnrpd may want a new login, which only a new connection brings.
         if answers.servers_error().is_some() {
             self.reads.hang_up().await;
@@ -219,6 +237,10 @@ impl Home for Server {
         }
         cache.insert(group.clone(), held.clone());
         Ok(held)
+    }
+
+    async fn histories(&self, groups: &[GroupId]) -> Result<Vec<Vec<MessageId>>, HomeError> {
+        Ok(self.reader().await?.articles_in(groups).await?)
     }
 
     async fn carried(&self, names: BTreeSet<String>) -> Result<BTreeSet<String>, HomeError> {

@@ -73,6 +73,7 @@ fn pace(reason: Reason) -> Pace {
         Reason::Queued | Reason::Deferred => Pace::Endless { first: 30, longest: 6 * HOUR },
         Reason::SetAside => Pace::Endless { first: 10 * MINUTE, longest: DAY },
         Reason::Rejected | Reason::Refused(Refusal::Unripened) => Pace::Limited { first: 10 * MINUTE },
+        Reason::Gone => Pace::Limited { first: 30 },
         Reason::Refused(Refusal::FutureDate) => Pace::Limited { first: HOUR },
         Reason::Unwanted => Pace::Limited { first: 7 * DAY },
         Reason::HeldBack
@@ -178,11 +179,16 @@ impl Entry {
         Self { reason, due, tried: Some(now), verdicts, repeats, is_extra_try: false, ..self }
     }
 
+    /// The entry when it has to wait for another article until `time`.
+    #[must_use]
+    pub fn postponed(self, time: Timestamp) -> Self {
+        Self { due: self.due.map(|due| due.max(time)), ..self }
+    }
+
     /// The entry after the operator has asked for a pass. Its try then uses up nothing.
     #[must_use]
     pub fn hastened(self, now: Timestamp) -> Self {
-        // A queued entry may be waiting out its privacy delay.
-        if self.reason.is_undecided() && self.reason != Reason::Queued && self.due > Some(now) {
+        if self.reason.is_retried_on_request() && self.due > Some(now) {
             Self { due: Some(now), is_extra_try: true, ..self }
         } else {
             self

@@ -18,6 +18,7 @@ mod mending;
 const ENTRY: u8 = b'e';
 const DUE: u8 = b'd';
 const TOTALS: &[u8] = b"t";
+const LAST_CROSSED: &[u8] = b"c";
 /// Entries changed in one atomic batch. sled's memory grows with the size of a batch.
 const BATCH: usize = 1024;
 
@@ -68,6 +69,11 @@ pub struct Totals {
 }
 
 impl Totals {
+    /// Whether any entry waits because a server was failing.
+    pub fn has_server_failures(&self) -> bool {
+        self.counts.keys().any(|reason| reason.is_server_failure())
+    }
+
     /// Entries to which nobody has said no.
     pub fn backlog(&self) -> u64 {
         self.counts.iter().filter(|(reason, _)| reason.is_backlog()).map(|(_, count)| count).sum()
@@ -82,6 +88,7 @@ pub struct Ledger {
     writer: Mutex<()>,
     /// The totals and the earliest due time, for callers that must not wait for the disk.
     summary: Mutex<(Totals, Option<Timestamp>)>,
+    last_crossed: Mutex<Option<Timestamp>>,
 }
 
 impl Ledger {
@@ -92,7 +99,9 @@ impl Ledger {
             return Ok(ledger);
         }
         let tree = store.tree(&format!("{}/{}", direction.label(), slot.0))?;
-        let ledger = Self { store: store.clone(), tree, writer: Mutex::default(), summary: Mutex::default() };
+        let last_crossed = store.guarded(|| Ok(tree.get(LAST_CROSSED)?))?.and_then(|time| decode(&time).ok());
+        let (writer, summary) = Default::default();
+        let ledger = Self { store: store.clone(), tree, writer, summary, last_crossed: last_crossed.into() };
         match store
             .guarded(|| Ok(ledger.tree.get(TOTALS)?))?
             .map_or(Ok(Totals::default()), |value| decode(&value))
@@ -125,6 +134,19 @@ impl Ledger {
     /// The earliest due time. Does not block.
     pub fn next_due(&self) -> Option<Timestamp> {
         self.summary.lock().1
+    }
+
+    /// When an article last crossed while others were waiting for a failing server.
+    pub fn last_crossed(&self) -> Option<Timestamp> {
+        *self.last_crossed.lock()
+    }
+
+    /// Notes that an article has crossed. That only matters to entries at which a server has failed.
+    pub fn note_crossing(&self, now: Timestamp) -> Result<(), StoreError> {
+        if self.totals().has_server_failures() && self.last_crossed.lock().replace(now) != Some(now) {
+            self.store.write(|| Ok(self.tree.insert(LAST_CROSSED, encode(&now))?))?;
+        }
+        Ok(())
     }
 
     /// The entry for one article.

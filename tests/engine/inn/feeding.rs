@@ -109,3 +109,35 @@ fn a_pattern_from_newsfeeds_that_would_mean_something_else_is_an_error() {
         }
     }
 }
+
+#[test]
+fn a_peer_reads_only_what_its_groups_cover() {
+    let (mut engine, home, bob) = fed_by("instep:*:Tm");
+    engine.peer(bob.as_peer().set("password", "bobs").set("groups", "misc.*"));
+    let daemon = engine.daemon();
+    daemon.wait_until_ready();
+    let (kept, sent) = (article("kept", "local.talk"), article("sent", "misc.test"));
+    home.load(&[kept.clone(), sent.clone()]);
+    eventually("the covered article has crossed", || bob.holds(from_ref(&sent)));
+
+    let mut peer = Client::connect(engine.address());
+    peer.log_in("bob", "bobs");
+
+    assert_eq!(peer.missing([&kept, &sent]), [&kept.id]);
+}
+
+#[test]
+fn what_the_feed_had_not_delivered_is_sent_once_the_feed_is_switched_off() {
+    let (engine, home, bob) = fed_by("instep:*:Tm");
+    engine.sync();
+    let spooled = [article("spooled", "misc.test")];
+    home.load(&spooled);
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    engine.sync();
+    assert!(!bob.holds(&spooled));
+
+    let mut without_feed = engine_between(&home, &bob);
+    without_feed.set_path("data_dir", &engine.path("data")).sync();
+
+    assert!(bob.holds(&spooled));
+}

@@ -6,6 +6,7 @@ mod feeding;
 mod manual;
 mod patterns;
 mod repairing;
+mod spool;
 
 use crate::support::{Engine, Inn};
 

@@ -178,3 +178,15 @@ fn a_backlog_in_a_destroyed_database_is_made_anew_from_home() {
 
     pair.bob.assert_has(&posts);
 }
+
+#[test]
+fn a_backlog_that_was_deleted_between_two_runs_is_made_anew() {
+    let mut pair = Pair::start();
+    let (link, posts) = backlog_for_bob(&mut pair);
+
+    fs::remove_dir_all(pair.engine.path("data/state")).unwrap();
+    link.heal();
+    pair.engine.sync();
+
+    pair.bob.assert_has(&posts);
+}

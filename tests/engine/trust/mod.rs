@@ -3,6 +3,7 @@
 mod blame;
 mod custody;
 mod leaks;
+mod order;
 mod stuck;
 
 use crate::pair::Pair;

@@ -246,3 +246,19 @@ fn a_backlog_is_not_overtaken_by_the_manifest_that_bans_its_author() {
 
     pair.bob.assert_has(posts.iter().chain([&update]));
 }
+
+#[test]
+fn offers_cross_although_the_peer_fails_at_a_question_of_the_opening() {
+    let faults: [(_, fn() -> Answer, _); 2] =
+        [("DATE", || says("503 no clock"), 1), ("LIST", || Answer::Close, 0)];
+    for (verb, fault, code) in faults {
+        let mut pair = Pair::start();
+        let posts = Author::new(1).posts(&shared_group(&pair), 0..4);
+        pair.home.load(&posts);
+        let _bob = pair.break_bob(verb, fault);
+
+        pair.engine.run(&["sync"]).exits_with(code);
+
+        pair.bob.assert_has(&posts);
+    }
+}

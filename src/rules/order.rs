@@ -1,0 +1,56 @@
+//! The order in which one group's waiting articles go to a peer while the group is changing.
+//!
+//! A server judges a post by the manifest and the keys that it holds at that moment. So each update goes after
+//! the articles that home took before it, and ahead of those that home took after it.
+
+use crate::protocol::Timestamp;
+
+/// What an article means for the others of its group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The group's current manifest.
+    Manifest,
+    /// A manifest that a later one has replaced.
+    OldManifest,
+    /// A key update.
+    KeyUpdate,
+    /// A post, a cancel or the like.
+    Post,
+}
+
+/// When each article may go, or None for an old manifest that no waiting article needs.
+///
+/// `waiting` is in home's order, and gives the time before which each article itself must not go.
+pub fn turns(waiting: &[(Role, Timestamp)]) -> Vec<Option<Timestamp>> {
+    let (mut last_update, mut latest) = (0, 0);
+    let turn = |(at, &(role, earliest)): (usize, &(Role, Timestamp))| {
+        let is_needed = matches!(waiting.get(at + 1), Some((Role::Post | Role::KeyUpdate, _)));
+        if role == Role::OldManifest && !is_needed {
+            return None;
+        }
+        latest = earliest.max(latest);
+        if role != Role::Post {
+            last_update = latest;
+        }
+        Some(earliest.max(last_update))
+    };
+    waiting.iter().enumerate().map(turn).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Role::*;
+    use super::*;
+
+    #[test]
+    fn an_update_waits_for_earlier_posts_and_later_posts_wait_for_it() {
+        let waiting = [(Post, 9), (Post, 2), (KeyUpdate, 0), (Post, 1), (Post, 20), (Manifest, 0)];
+        assert_eq!(turns(&waiting), [9, 2, 9, 9, 20, 20].map(Some));
+    }
+
+    #[test]
+    fn an_old_manifest_goes_only_for_the_sake_of_what_follows_it() {
+        let waiting = [(OldManifest, 0), (OldManifest, 0), (Post, 0), (OldManifest, 0), (Manifest, 0)];
+        assert_eq!(turns(&waiting), [None, Some(0), Some(0), None, Some(0)]);
+    }
+}

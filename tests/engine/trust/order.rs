@@ -1,0 +1,90 @@
+//! A group's articles reach a peer in home's order when its manifest or key changes among them.
+
+use instep::protocol::MINUTE;
+use instep::store::Direction;
+
+use super::{says, shared_group};
+use crate::pair::Pair;
+use crate::support::{Article, Author, Manifest, PretendClock};
+
+fn banning(author: &Author, manifest: Manifest<'_>) -> Article {
+    manifest.set("banned", serde_json::json!([{ "key": author.key() }])).sign()
+}
+
+#[test]
+fn an_update_takes_along_the_posts_that_wait_for_a_retry() {
+    let mut pair = Pair::start();
+    let (group, author) = (shared_group(&pair), Author::new(1));
+    let [closed, key, secret, closing] =
+        Author::changing_closed_groups(1, r#"{"low_latency": true}"#).remove(0);
+    pair.home.load([&closed, &key]);
+    pair.engine.sync();
+    let posts = [author.post(&group, "Before the ban"), secret];
+    pair.home.load(&posts);
+    let _bob = pair.break_bob("TAKETHIS", || says("431 later"));
+    pair.engine.sync();
+    pair.mend_bob();
+    let engine = pair.engine.in_process(PretendClock::new());
+
+    let updates = [banning(&author, Author::new(0).chat_group("chat").serial(2)), closing];
+    pair.home.load(&updates);
+
+    engine.undisturbed_until("the updates have crossed", || pair.bob.count(&updates) == 2);
+    pair.bob.assert_has(&posts);
+}
+
+#[test]
+fn an_update_waits_out_the_privacy_delay_of_earlier_posts() {
+    let pair = Pair::start();
+    let (owner, author) = (Author::new(0), Author::new(1));
+    let group = owner.group("slow").sign();
+    pair.home.load([&group]);
+    pair.engine.sync();
+    let engine = pair.engine.in_process(PretendClock::new());
+    let (posts, ban) = (author.posts(&group, 0..30), banning(&author, owner.group("slow").serial(2)));
+
+    pair.home.load(posts.iter().chain([&ban]));
+
+    let due = |article| engine.entry("bob", Direction::Out, article).and_then(|entry| entry.due());
+    engine.undisturbed_until("the ban waits", || due(&ban) > Some(engine.clock.now() + 5));
+    assert!(pair.bob.count(&posts) < posts.len());
+    engine.clock.advance(2 * MINUTE);
+    engine.until("the ban has crossed", || pair.bob.has(&ban));
+    pair.bob.assert_has(&posts);
+}
+
+#[test]
+fn an_old_manifest_goes_along_only_if_a_waiting_post_needs_it() {
+    let pair = Pair::start();
+    let (owner, author) = (Author::new(0), Author::new(1));
+    let version = |serial| owner.chat_group("chat").serial(serial);
+    let first = banning(&author, version(1));
+    pair.home.load([&first]);
+    pair.engine.sync();
+    let (idle, pardon, ban) = (banning(&author, version(2)), version(3).sign(), banning(&author, version(4)));
+    let post = author.post(&pardon, "Between the bans");
+    pair.home.load([&idle, &pardon, &post, &ban]);
+
+    pair.engine.sync();
+
+    pair.bob.assert_has([&pardon, &post, &ban]);
+    assert!(!pair.bob.has(&idle));
+}
+
+#[test]
+fn a_pushed_post_is_not_overtaken_by_the_manifest_that_follows_it() {
+    let pair = Pair::start_with(|pair| {
+        pair.engine.take_calls();
+    });
+    let (group, author) = (shared_group(&pair), Author::new(1));
+    let daemon = pair.engine.daemon();
+    daemon.wait_until_ready();
+    let articles = [
+        author.post(&group, "Before the ban"),
+        banning(&author, Author::new(0).chat_group("chat").serial(2)),
+    ];
+
+    pair.engine.client().take_this(&articles);
+
+    pair.home.assert_has(&articles);
+}
