@@ -116,7 +116,8 @@ impl Shared {
             .collect::<Result<_, StoreError>>()?;
         let terms = self.home.known_terms();
         let subject = Subject {
-            reconciles: terms.as_ref().is_none_or(|terms| terms.reconciles),
+            // A plain server is never judged, so nothing is held against it.
+            reconciles: terms.as_ref().is_none_or(|terms| terms.reconciles || !terms.network.has_manifests()),
             is_partial: !self.config.scope.is_all(),
         };
         let state_only = terms.is_some_and(|terms| terms.info.policy.state_only);

@@ -9,7 +9,7 @@ use super::home_health::Duty;
 use super::schedule::DRIFT;
 use super::{Failure, HELD_BACK, Peer, Shared};
 use crate::protocol::{DAY, MINUTE, Timestamp};
-use crate::rules::Entry;
+use crate::rules::{Entry, Reason};
 use crate::store::{Flag, StoreError};
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
@@ -28,6 +28,7 @@ impl Actor for Upkeep {
         let shared = self.0.clone();
         let keep_up = async move {
             let (mut tidied, mut was_held_back, mut was_down) = (None, false, false);
+            let mut was_failing = false;
             loop {
                 let now = shared.clock.now();
                 let is_due = tidied.is_none_or(|at: Timestamp| (now - at).abs() >= TIDY_EVERY);
@@ -44,6 +45,11 @@ impl Actor for Upkeep {
                         }
                         tidied = if is_due { Some(now) } else { tidied };
                     }
+                }
+                let is_failing = shared.health.error().is_some();
+                if std::mem::replace(&mut was_failing, is_failing) && !is_failing {
+                    // A store that fails here is opened anew, which logs the cause.
+                    let _ = shared.on_disk(Shared::retry_what_failed_at_home).await;
                 }
                 let is_held_back = shared.is_held_back();
                 if !std::mem::replace(&mut was_held_back, is_held_back) && is_held_back {
@@ -76,6 +82,22 @@ impl Shared {
         if let Some(terms) = self.home.known_terms() {
             let retention = Timestamp::from(terms.info.policy.retention_days) * DAY;
             self.on_disk(move |shared| shared.prune(retention)).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes due the articles that only waited for home to work again. Blocks.
+    fn retry_what_failed_at_home(&self) -> Result<(), StoreError> {
+        let now = self.clock.now();
+        let hasten = |entry: Entry| {
+            Some(if entry.reason() == Reason::HomeFailed { entry.hastened(now) } else { entry })
+        };
+        for peer in self.peers() {
+            for ledger in [&peer.inbound, &peer.outbound] {
+                if ledger.totals().counts.contains_key(&Reason::HomeFailed) {
+                    ledger.revise(hasten)?;
+                }
+            }
         }
         Ok(())
     }

@@ -22,6 +22,9 @@ const FORMAT_1_BESIDE_A_SERVER: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stores/format-1-beside-a-server.tar.gz");
 const FORMAT_1_BESIDE_A_SERVER_CLOSED: Timestamp = 1_798_906_189;
 
+/// The same store after its migration, with the reopened entries still waiting.
+const FORMAT_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stores/format-2.tar.gz");
+
 fn unpack(sample: &str, into: &Path) {
     assert!(Command::new("tar").args(["-xzf", sample, "-C"]).arg(into).status().unwrap().success());
 }
@@ -40,6 +43,15 @@ fn articles_in(directory: &Path) -> Vec<Article> {
 
 #[test]
 fn format_1_beside_a_server_keeps_its_backlog_and_reopens_what_a_failing_peer_cost() {
+    assert_all_that_waits_crosses(FORMAT_1_BESIDE_A_SERVER);
+}
+
+#[test]
+fn format_2_keeps_its_ledgers_and_schedule() {
+    assert_all_that_waits_crosses(FORMAT_2);
+}
+
+fn assert_all_that_waits_crosses(sample: &str) {
     let mut pair = Pair::start_with(|pair| {
         pair.home.set("node.retention_days", 36_500);
         pair.bob.set("node.retention_days", 36_500);
@@ -47,7 +59,7 @@ fn format_1_beside_a_server_keeps_its_backlog_and_reopens_what_a_failing_peer_co
     let mut away = pair.add_peer("away");
     away.set("node.retention_days", 36_500).start();
     let data = pair.engine.path("data");
-    unpack(FORMAT_1_BESIDE_A_SERVER, &data);
+    unpack(sample, &data);
     let (ours, theirs) = (articles_in(&data.join("home")), articles_in(&data.join("bob")));
     pair.home.load(&ours);
     pair.bob.load(&theirs);

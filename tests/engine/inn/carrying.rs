@@ -34,6 +34,7 @@ fn an_empty_server_catches_up() {
     assert_eq!((report.peer("bob").fetched, report.peer("bob").offered), (0, 0));
     assert_prints(&engine, &["why", "odd@example.test"], 0, "bob");
     assert_prints(&engine, &["status"], 0, "bob: idle");
+    assert!(!engine.run(&["status", "--json"]).stdout.contains("no_capability"));
     assert_prints(&engine, &["doctor"], 0, "INN 2");
 }
 

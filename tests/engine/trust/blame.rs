@@ -7,7 +7,7 @@ use instep::protocol::{HOUR, MINUTE};
 
 use super::{says, shared_group};
 use crate::pair::Pair;
-use crate::support::{Answer, Article, Author, Port, PretendClock, ScriptedPeer, eventually};
+use crate::support::{Answer, Article, Author, Port, PretendClock, ScriptedPeer, eventually, profiles};
 
 #[test]
 fn a_peer_that_serves_no_article_is_failing_in_its_own_words_and_costs_none() {
@@ -224,10 +224,9 @@ fn a_pull_backs_off_while_home_cannot_write() {
     assert_eq!(engine.status("bob").last_error, None, "bob is not to blame");
 
     pair.home.set_writable(true);
-    engine.until("all are home", || {
-        engine.clock.advance(600);
-        pair.home.count(&posts) == posts.len()
-    });
+    // The first write that succeeds ends the wait, although the clock has hardly moved.
+    pair.home.load(&profiles(0..1));
+    engine.undisturbed_until("all are home", || pair.home.count(&posts) == posts.len());
 }
 
 #[test]
