@@ -33,7 +33,7 @@ impl Recipient<'_> {
         } else if self.network.has_been_at(article, self.path_identity) {
             Err(Reason::InPath)
         } else if article.kind() == Kind::Manifest
-            && manifest.is_none_or(|current| current.id() != article.id())
+            && manifest.is_none_or(|current| current.supersedes(article))
         {
             Err(Refusal::Stale.into())
         } else if may_leave.is_none() && article.kind() != Kind::Removal {

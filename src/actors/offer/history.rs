@@ -128,7 +128,7 @@ fn waiting(ledger: &Ledger, ids: Vec<MessageId>, now: Timestamp) -> Result<Vec<E
 
 fn role(screen: &Screen<'_>, article: &Article) -> Role {
     match article.kind() {
-        Kind::Manifest if screen.manifest_of(article).map(Article::id) == Some(article.id()) => {
+        Kind::Manifest if screen.manifest_of(article).is_some_and(|current| !current.supersedes(article)) => {
             Role::Manifest
         }
         Kind::Manifest => Role::OldManifest,

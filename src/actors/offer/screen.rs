@@ -35,7 +35,10 @@ impl<'a> Screen<'a> {
         let (items, others): (Vec<_>, Vec<_>) = articles.iter().partition(is_item);
         let groups: Vec<_> = others.iter().map(|article| article.group().clone()).collect();
         let mut manifests = shared.home.manifests_of(groups).await?;
-        manifests.extend(items.into_iter().map(|item| (item.group().clone(), item.clone())));
+        // The index may lag behind home, so what home has just said counts for more.
+        for item in items {
+            manifests.entry(item.group().clone()).or_insert_with(|| item.clone());
+        }
         let carried = shared.carried_groups(peer, articles).await?;
         Ok(Self { shared, peer, greeting, manifests, carried })
     }

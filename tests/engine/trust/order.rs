@@ -88,3 +88,26 @@ fn a_pushed_post_is_not_overtaken_by_the_manifest_that_follows_it() {
 
     pair.home.assert_has(&articles);
 }
+
+#[test]
+fn a_renewal_is_sent_although_the_index_still_names_the_manifest_that_waits_before_it() {
+    let mut pair = Pair::start();
+    let link = pair.watch_bob();
+    pair.engine.peer(pair.bob.as_peer().at(link.address()).set("pull", ""));
+    pair.engine.sync();
+    let [first, renewal] = [1, 2].map(|serial| Author::new(1).profile().serial(serial).sign());
+    pair.home.load([&first]);
+    link.cut();
+    pair.engine.failing_sync();
+    let engine = pair.engine.in_process(PretendClock::new());
+    engine.until("the index is checked", || engine.shared().is_ready());
+    pair.home.load([&renewal]);
+    engine.until("the renewal waits", || engine.entry("bob", Direction::Out, &renewal).is_some());
+
+    link.heal();
+    engine.peer("bob").shows_life();
+    engine.clock.advance(30);
+
+    engine.until("nothing waits", || engine.status("bob").backlog == 0);
+    assert!(pair.bob.has(&renewal));
+}
