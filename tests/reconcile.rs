@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use data_encoding::BASE32_NOPAD;
 use instep::protocol::MessageId;
-use instep::reconcile::wire::{self, Claim};
+use instep::reconcile::wire::{self, Statement};
 use instep::reconcile::{
     Answer, Difference, Division, Exchange, ExchangeError, Index, Item, Key, Limits, Range, Scope, Settled,
     Summary, in_process, run_in_process,
@@ -284,7 +284,7 @@ fn exchanges_with_several_peers_list_different_parts_and_finish_what_one_leaves(
 }
 
 /// Runs an exchange against a peer that answers each asked range as `lie` writes it.
-fn against_a_liar(lie: impl Fn(&mut Vec<u8>, Range, &Claim)) -> Result<(), ExchangeError> {
+fn against_a_liar(lie: impl Fn(&mut Vec<u8>, Range, &Statement)) -> Result<(), ExchangeError> {
     let ours: Index = (0..1000).map(generated).collect();
     let mut exchange =
         Exchange::new(&Scope::all(), Settled::default(), Limits::default(), Division::default());

@@ -3,21 +3,23 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use instep::repair::{Claim, Digest, Found, Item, Message, Search, Span, Timeline, TooMuchWork, respond};
+use instep::repair::{
+    DatedId, Digest, Found, Message, Search, Span, SpanSummary, Timeline, TooMuchWork, respond,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use sha2::{Digest as _, Sha256};
 
 /// Items with times in `0..seconds`. The same number always gives the same one.
-fn items(numbers: Range<u32>, seconds: u32) -> Vec<Item> {
+fn items(numbers: Range<u32>, seconds: u32) -> Vec<DatedId> {
     let item = |number: u32| {
         let id: [u8; 32] = Sha256::digest(number.to_be_bytes()).into();
-        Item { time: (u32::from_be_bytes([id[9], id[8], id[7], id[6]]) % seconds).into(), id: Digest(id) }
+        DatedId { time: (u32::from_be_bytes([id[9], id[8], id[7], id[6]]) % seconds).into(), id: Digest(id) }
     };
     numbers.map(item).collect()
 }
 
-fn timeline(parts: &[&[Item]]) -> Timeline {
+fn timeline(parts: &[&[DatedId]]) -> Timeline {
     parts.concat().into_iter().collect()
 }
 
@@ -113,20 +115,20 @@ fn a_set_larger_than_a_page_is_fetched_in_pages() {
 fn times_may_lie_on_both_sides_of_zero_and_at_the_ends() {
     let times = [i64::MIN, -5, 0, 7, i64::MAX].into_iter().cycle();
     let all: Vec<_> =
-        items(0..6000, 1).into_iter().zip(times).map(|(item, time)| Item { time, ..item }).collect();
+        items(0..6000, 1).into_iter().zip(times).map(|(item, time)| DatedId { time, ..item }).collect();
     check(None, &timeline(&[&all[7..]]), &timeline(&[&all[..5990]]));
 }
 
 #[test]
 fn a_server_that_makes_no_progress_leaves_the_search_unfinished() {
     let never_equal = |_: &Message| Message {
-        ranges: vec![Claim::Fingerprint { range: Span::default(), fp: String::new() }],
+        ranges: vec![SpanSummary::Fingerprint { range: Span::default(), fp: String::new() }],
     };
     assert!(!search(None, &timeline(&[&items(0..100, 1000)]), never_equal).is_complete);
 }
 
 #[test]
 fn a_request_cannot_have_the_set_hashed_over_and_over() {
-    let ranges = vec![Claim::Fingerprint { range: Span::default(), fp: String::new() }; 100];
+    let ranges = vec![SpanSummary::Fingerprint { range: Span::default(), fp: String::new() }; 100];
     assert_eq!(respond(&timeline(&[&items(0..5000, 1000)]), &Message { ranges }), Err(TooMuchWork));
 }

@@ -8,7 +8,7 @@ mod support;
 
 use std::{env, fs};
 
-use instep::repair::{Digest, Item, Round, Search, Timeline, respond};
+use instep::repair::{DatedId, Digest, Round, Search, Timeline, respond};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -24,9 +24,9 @@ fn recordings() -> Vec<Value> {
 }
 
 /// Sorted, and empty if the recording has no such member.
-fn items(pairs: &Value) -> Vec<Item> {
+fn items(pairs: &Value) -> Vec<DatedId> {
     let pairs = Option::<Vec<(i64, Digest)>>::deserialize(pairs).unwrap().unwrap_or_default();
-    let mut items: Vec<_> = pairs.into_iter().map(|(time, id)| Item { time, id }).collect();
+    let mut items: Vec<_> = pairs.into_iter().map(|(time, id)| DatedId { time, id }).collect();
     items.sort_unstable();
     items
 }

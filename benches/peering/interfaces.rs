@@ -29,7 +29,7 @@ fn nothing_to_do() {
     let seconds = timed(|| engine.sync()).1;
     let trips = seconds / SLOW_LINK.round_trip.as_secs_f64();
     println!(
-        "over the slow link: {seconds:.1} s, or {trips:.1} round trips with TCP's own, and {} octets",
+        "over the slow link: {seconds:.1} s, or {trips:.1} round trips with TCP's own, and {} bytes",
         link.bytes_to_client() + link.bytes_to_server()
     );
     let daemon = engine.daemon();

@@ -27,7 +27,7 @@ pub fn over_slow_links() {
             100.0 * received / seconds / peers as f64 / f64::from(SLOW_LINK.bytes_per_second.unwrap());
         println!(
             "{manifests} manifests from {peers}: {seconds:.1} s, {share:.0}% of the links' rate, {:.0} \
-             octets a manifest, {} fetched twice",
+             bytes a manifest, {} fetched twice",
             received / manifests as f64,
             fetched.len() - manifests
         );

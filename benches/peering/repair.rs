@@ -1,7 +1,7 @@
 //! The processor time of a whole repair, both sides and the JSON, beside the `negentropy` crate; and its bytes.
 
 use instep::protocol::DAY;
-use instep::repair::{Item, Round, Search, Timeline, respond};
+use instep::repair::{DatedId, Round, Search, Timeline, respond};
 
 use crate::fixtures::item;
 use crate::in_process::{negentropy, vector};
@@ -12,13 +12,13 @@ const ARTICLES: usize = if cfg!(debug_assertions) { 50_000 } else { 1_000_000 };
 const START: i64 = 1_800_000_000;
 const WINDOW: i64 = 90 * DAY;
 /// A Message-ID and its line end.
-const LISTED_OCTETS: usize = 45;
+const LISTED_BYTES: usize = 45;
 /// The request for the well-known document, its answer, and the HTTP headers of one round.
-const HTTP_OCTETS: usize = 600;
+const HTTP_BYTES: usize = 600;
 
 pub fn run() {
     // A stride that is prime to the window spreads neighbouring numbers, and so the differences, over all of it.
-    let article = |number: usize| Item::of(START + number as i64 * 4_805_833 % WINDOW, &item(number).id);
+    let article = |number: usize| DatedId::of(START + number as i64 * 4_805_833 % WINDOW, &item(number).id);
     let items: Vec<_> = (0..ARTICLES).map(article).collect();
     for differences in [0, 100] {
         let sides = [&items[differences / 2..], &items[..ARTICLES - differences / 2]];
@@ -26,7 +26,7 @@ pub fn run() {
         let cold =
             (0..3).map(|_| timelines()).map(|fresh| timed(|| search(&fresh)).1).fold(f64::MAX, f64::min);
         let used = timelines();
-        let (found, rounds, octets) = search(&used);
+        let (found, rounds, bytes) = search(&used);
         assert_eq!(found, differences);
         let cached = best_of(5, || search(&used));
 
@@ -42,25 +42,22 @@ pub fn run() {
             cold * 1e3,
             cold / peer
         );
-        let (octets, listing) = (octets + rounds as usize * HTTP_OCTETS, ARTICLES * LISTED_OCTETS);
-        println!(
-            "  {octets} octets, {:.2}% of a listing's {listing}",
-            100.0 * octets as f64 / listing as f64
-        );
+        let (bytes, listing) = (bytes + rounds as usize * HTTP_BYTES, ARTICLES * LISTED_BYTES);
+        println!("  {bytes} bytes, {:.2}% of a listing's {listing}", 100.0 * bytes as f64 / listing as f64);
     }
 }
 
-/// The differences, the rounds, and the octets of JSON in both directions.
+/// The differences, the rounds, and the bytes of JSON in both directions.
 fn search([ours, theirs]: &[Timeline; 2]) -> (usize, u32, usize) {
-    let (mut search, mut octets) = (Search::since(Some(START), ours), 0);
+    let (mut search, mut bytes) = (Search::since(Some(START), ours), 0);
     while let Some(message) = search.next_request(ours) {
         let request = serde_json::to_vec(&Round { target: "news:*".into(), message }).unwrap();
         let round: Round = serde_json::from_slice(&request).unwrap();
         let answer = serde_json::to_vec(&respond(theirs, &round.message).unwrap()).unwrap();
         search.absorb(ours, serde_json::from_slice(&answer).unwrap());
-        octets += request.len() + answer.len();
+        bytes += request.len() + answer.len();
     }
     let found = search.finish();
     assert!(found.is_complete);
-    (found.need.len() + found.have.len(), found.rounds, octets)
+    (found.need.len() + found.have.len(), found.rounds, bytes)
 }

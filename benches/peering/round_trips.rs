@@ -43,7 +43,7 @@ pub fn run() {
             "{differences} differences: {} round trips, {:.0} kB, {seconds:.1} s; its own client {rounds} \
              rounds, {:.0} kB, {their_seconds:.1} s; {:.2} of its time",
             cost.round_trips,
-            cost.octets as f64 / 1e3,
+            cost.bytes as f64 / 1e3,
             (link.bytes_to_client() + link.bytes_to_server()) as f64 / 1e3,
             seconds / their_seconds,
         );

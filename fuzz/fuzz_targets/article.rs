@@ -1,4 +1,4 @@
-//! An article's octets.
+//! An article's bytes.
 
 #![no_main]
 

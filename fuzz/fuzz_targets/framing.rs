@@ -1,4 +1,4 @@
-//! A client's octets as the listener takes them: command lines, some followed by a block.
+//! A client's bytes as the listener takes them: command lines, some followed by a block.
 
 #![no_main]
 
@@ -18,7 +18,7 @@ fuzz_target!(|input: &[u8]| {
     [Framing::LineFeed, Framing::Crlf].into_iter().for_each(|framing| survives_as_a_block(stream, framing));
 });
 
-/// The lines and blocks of a stream that arrives `size` octets at a time, up to the first that is too large.
+/// The lines and blocks of a stream that arrives `size` bytes at a time, up to the first that is too large.
 fn frames(stream: &[u8], size: usize) -> Vec<Result<Bytes, TooLarge>> {
     let (mut frames, mut taken, mut block_follows) = (Frames::default(), Vec::new(), false);
     for chunk in stream.chunks(size) {

@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use instep::protocol::MessageId;
-use instep::reconcile::wire::{self, Claim, Line};
+use instep::reconcile::wire::{self, Line, Statement};
 use instep::reconcile::{Answer, Index, Key};
 use libfuzzer_sys::fuzz_target;
 
@@ -33,9 +33,9 @@ fn written(lines: &[Line]) -> Vec<u8> {
     let mut out = Vec::new();
     for (range, claim) in lines {
         match claim {
-            Claim::Same => wire::write_same(&mut out, *range),
-            Claim::Fingerprint(fingerprint) => wire::write_fingerprint(&mut out, *range, fingerprint),
-            Claim::List(items) => {
+            Statement::Same => wire::write_same(&mut out, *range),
+            Statement::Fingerprint(fingerprint) => wire::write_fingerprint(&mut out, *range, fingerprint),
+            Statement::List(items) => {
                 wire::write_list(&mut out, *range, items.len() as u64);
                 items.iter().for_each(|item| wire::write_item(&mut out, item));
             }

@@ -242,7 +242,7 @@ impl Team {
                 .map_or(Ok(()), Err)?;
             let may_offer = peer.record.lock().logged_in == Some(true);
             let backlog = peer.outbound.totals();
-            if !(backlog.gave_way
+            if !(backlog.overflowed
                 && may_offer
                 && peer.is_reconciled(shared.clock.now())
                 && backlog.backlog() <= shared.config.limits.backlog.get() / 2)

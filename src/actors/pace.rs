@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-const BATCH_OCTETS: usize = 256 << 10;
+const BATCH_BYTES: usize = 256 << 10;
 const MOST_ARTICLES: usize = 256;
 
 /// Follows the size of recent articles, so that a batch takes about the same time and memory whatever they are.
@@ -18,7 +18,7 @@ impl Default for Pace {
 
 impl Pace {
     pub fn batch_size(&self) -> usize {
-        (BATCH_OCTETS / self.mean_size.load(Ordering::Relaxed)).clamp(1, MOST_ARTICLES)
+        (BATCH_BYTES / self.mean_size.load(Ordering::Relaxed)).clamp(1, MOST_ARTICLES)
     }
 
     pub fn observe(&self, sizes: impl Iterator<Item = usize>) {

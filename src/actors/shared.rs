@@ -165,7 +165,7 @@ impl Shared {
         self.home.known_terms().map(|terms| terms.network).unwrap_or_default()
     }
 
-    /// The most octets that any article of home's network may have.
+    /// The most bytes that any article of home's network may have.
     pub fn largest_article(&self) -> usize {
         self.home.known_terms().map_or(0, |terms| terms.info.policy.max_size).max(MAX_ARTICLE)
     }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::actors::Engine;
 use crate::config::{Config, Keys, SecretError, engine_key, existing_engine_key};
-use crate::daemon::control::{Client, Request, Server};
+use crate::daemon::control::{ControlClient, ControlRequest, ControlSocket};
 use crate::home::HomeError;
 use crate::protocol::SecretKey;
 use crate::runtime::Clock;
@@ -19,7 +19,7 @@ use crate::store::{Store, StoreError};
 const DAEMON_START: Duration = Duration::from_secs(15);
 
 pub(super) enum Access {
-    Daemon(Client),
+    Daemon(ControlClient),
     /// With the directory of a store that only stands in for a missing one.
     Own(Engine, Option<TempDir>),
 }
@@ -43,7 +43,7 @@ impl Access {
                 existing_engine_key(&data_dir)?.unwrap_or_else(|| SecretKey::from_seed(rand::random())),
             ))
         };
-        if Store::exists(&data_dir) || Client::connect(&data_dir).await.is_some() {
+        if Store::exists(&data_dir) || ControlClient::connect(&data_dir).await.is_some() {
             return Self::open(config, keys).await;
         }
         let stand_in = TempDir::new()?;
@@ -61,7 +61,7 @@ impl Access {
         config: Config,
         keys: impl FnOnce(&Config) -> Result<Keys, SecretError>,
     ) -> anyhow::Result<Self> {
-        if let Some(daemon) = Client::connect(&config.data_dir).await {
+        if let Some(daemon) = ControlClient::connect(&config.data_dir).await {
             return Ok(Self::Daemon(daemon));
         }
         let (keys, started) = (keys(&config)?, Instant::now());
@@ -72,7 +72,7 @@ impl Access {
                 }
                 opened => return Ok(Self::Own(opened?, None)),
             }
-            if let Some(daemon) = Client::connect(&config.data_dir).await {
+            if let Some(daemon) = ControlClient::connect(&config.data_dir).await {
                 return Ok(Self::Daemon(daemon));
             }
         }
@@ -86,14 +86,14 @@ impl Access {
     pub async fn answer_others(&self) -> std::io::Result<Infallible> {
         match self {
             Self::Daemon(_) => std::future::pending().await,
-            Self::Own(engine, _) => Ok(Server::bind(&engine.shared().config.data_dir)
+            Self::Own(engine, _) => Ok(ControlSocket::bind(&engine.shared().config.data_dir)
                 .await?
-                .serve(engine, Request::only_looks)
+                .serve(engine, ControlRequest::only_looks)
                 .await),
         }
     }
 
-    pub async fn ask<T: DeserializeOwned>(&self, request: Request) -> anyhow::Result<T> {
+    pub async fn ask<T: DeserializeOwned>(&self, request: ControlRequest) -> anyhow::Result<T> {
         let reply = match self {
             Self::Daemon(daemon) => daemon.ask(&request).await,
             Self::Own(engine, _) => request.answer(engine).await,

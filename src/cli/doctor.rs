@@ -4,12 +4,12 @@ use std::process::ExitCode;
 
 use super::access::Access;
 use super::{Report, exit_code, print, print_json};
-use crate::daemon::control::Request;
+use crate::daemon::control::ControlRequest;
 use crate::daemon::doctor::{Check, Grade};
 
 pub(super) async fn run(options: &Report) -> anyhow::Result<ExitCode> {
     let access = Access::for_peering(options.file.load()?).await?;
-    let checks: Vec<Check> = access.ask(Request::Doctor { is_running: access.is_daemon() }).await?;
+    let checks: Vec<Check> = access.ask(ControlRequest::Doctor { is_running: access.is_daemon() }).await?;
     let ok = checks.iter().all(|check| check.grade != Grade::Failed);
     if options.json {
         print_json(&serde_json::json!({ "ok": ok, "checks": checks }))?;

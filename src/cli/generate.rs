@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::access::Access;
 use super::{ConfigFile, Usage, by_reason, exit_code, print, print_json, progress};
 use crate::config::Limits;
-use crate::daemon::control::Request;
+use crate::daemon::control::ControlRequest;
 use crate::nntp::{Address, Endpoint, Link};
 use crate::protocol::{KeyBound, Policy};
 use crate::runtime::{Clock, blocking};
@@ -61,21 +61,21 @@ fn kind(name: &str) -> Result<String, String> {
 }
 
 enum Target {
-    Server(Box<Link>),
+    ControlSocket(Box<Link>),
     Home(Access),
 }
 
 impl Target {
     async fn policy(&self) -> anyhow::Result<Policy> {
         match self {
-            Self::Server(link) => Ok(link.greeting().await?.info.policy.clone()),
-            Self::Home(access) => access.ask(Request::Policy).await,
+            Self::ControlSocket(link) => Ok(link.greeting().await?.info.policy.clone()),
+            Self::Home(access) => access.ask(ControlRequest::Policy).await,
         }
     }
 
     async fn hand_in(&self, articles: Vec<Bytes>, counts: &mut BTreeMap<String, u64>) -> anyhow::Result<()> {
         match self {
-            Self::Server(link) => {
+            Self::ControlSocket(link) => {
                 for article in articles {
                     *counts
                         .entry(link.post(&article).await?.err().unwrap_or_else(|| "accepted".into()))
@@ -84,7 +84,9 @@ impl Target {
             }
             Self::Home(access) => {
                 let texts = articles.iter().map(|raw| String::from_utf8_lossy(raw).into_owned()).collect();
-                for (outcome, count) in access.ask::<BTreeMap<String, u64>>(Request::Publish(texts)).await? {
+                for (outcome, count) in
+                    access.ask::<BTreeMap<String, u64>>(ControlRequest::Publish(texts)).await?
+                {
                     *counts.entry(outcome).or_default() += count;
                 }
             }
@@ -95,9 +97,11 @@ impl Target {
 
 pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
     let target = match options.to {
-        Some(address) => {
-            Target::Server(Box::new(Link::new(Endpoint::reader(address, None, Limits::default().patience()))))
-        }
+        Some(address) => Target::ControlSocket(Box::new(Link::new(Endpoint::reader(
+            address,
+            None,
+            Limits::default().patience(),
+        )))),
         None => Target::Home(Access::for_home(options.file.load()?).await?),
     };
     let policy = target.policy().await?;

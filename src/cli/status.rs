@@ -5,16 +5,16 @@ use std::process::ExitCode;
 use super::access::Access;
 use super::{Report, ago, ahead, by_reason, print, print_json, span};
 use crate::actors::{HELD_BACK, PeerStatus, Status};
-use crate::daemon::control::Request;
+use crate::daemon::control::ControlRequest;
 use crate::protocol::Timestamp;
 use crate::reconcile::completeness::Completeness;
 
 pub(super) async fn run(options: &Report) -> anyhow::Result<ExitCode> {
     let access = Access::for_looking(options.file.load()?).await?;
     if access.is_daemon() {
-        access.ask::<()>(Request::Refresh).await?;
+        access.ask::<()>(ControlRequest::Refresh).await?;
     }
-    let status: Status = access.ask(Request::Status).await?;
+    let status: Status = access.ask(ControlRequest::Status).await?;
     if options.json {
         let mut report = serde_json::to_value(&status)?;
         report["running"] = access.is_daemon().into();

@@ -8,7 +8,7 @@ use super::progress::{self, BARS, REDRAW_EVERY};
 use super::run::stop_signal;
 use super::{ConfigFile, Usage, by_reason, exit_code, print, print_json, table};
 use crate::actors::{HELD_BACK, PeerReport, Status, SyncReport};
-use crate::daemon::control::Request;
+use crate::daemon::control::ControlRequest;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
@@ -38,7 +38,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
         biased;
         Ok(never) = show_progress(&access, options.peer.as_deref()) => match never {},
         Ok(never) = access.answer_others() => match never {},
-        report = access.ask(Request::Sync { only: options.peer.clone(), repair: options.repair }) => report?,
+        report = access.ask(ControlRequest::Sync { only: options.peer.clone(), repair: options.repair }) => report?,
         () = stop => {
             let sequel = if access.is_daemon() { "the daemon goes on" } else { "the next pass goes on from here" };
             access.close().await?;
@@ -63,7 +63,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
     } else if report.ok {
         print("There is no peer to pull from or send to.");
     }
-    let status: Option<Status> = access.ask(Request::Status).await.ok();
+    let status: Option<Status> = access.ask(ControlRequest::Status).await.ok();
     if status.is_some_and(|status| status.held_back) {
         eprintln!("instep: {HELD_BACK}");
     }
@@ -101,12 +101,12 @@ pub(super) fn summary(first_column: &str, peers: &[PeerReport]) -> String {
 /// One bar for each peer, counting articles in both directions.
 async fn show_progress(access: &Access, only: Option<&str>) -> anyhow::Result<Infallible> {
     anyhow::ensure!(!BARS.is_hidden(), "there is no terminal");
-    let before: Status = access.ask(Request::Status).await?;
+    let before: Status = access.ask(ControlRequest::Status).await?;
     let shown = before.peers.iter().filter(|peer| only.is_none_or(|name| name == peer.name));
     let bars: Vec<_> = shown.map(|peer| (peer, progress::bar(&peer.name, 0))).collect();
     loop {
         tokio::time::sleep(REDRAW_EVERY).await;
-        let status: Status = access.ask(Request::Status).await?;
+        let status: Status = access.ask(ControlRequest::Status).await?;
         for (before, bar) in &bars {
             let Some(now) = status.peers.iter().find(|peer| peer.name == before.name) else { continue };
             let done = now.tally.since(&before.tally);

@@ -6,7 +6,7 @@ use super::access::Access;
 use super::{Report, ago, ahead, print, print_json};
 use crate::actors::{Explanation, Topic, UNASKED};
 use crate::config::existing_engine_key;
-use crate::daemon::control::Request;
+use crate::daemon::control::ControlRequest;
 use crate::runtime::Clock;
 use crate::store::Direction;
 
@@ -22,7 +22,7 @@ pub(super) struct Options {
 pub(super) async fn run(Options { topic, report }: Options) -> anyhow::Result<ExitCode> {
     let config = report.file.load()?;
     let explanation: Explanation = if existing_engine_key(&config.data_dir)?.is_some() {
-        Access::for_looking(config).await?.ask(Request::Why(topic)).await?
+        Access::for_looking(config).await?.ask(ControlRequest::Why(topic)).await?
     } else {
         let remark = format!("{UNASKED} ({} holds no key yet)", config.data_dir.display());
         Explanation { remark: Some(remark), ..Explanation::default() }

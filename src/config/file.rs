@@ -21,7 +21,7 @@ const DEFAULT_MAX_AGED_MANIFESTS: u64 = 5000;
 const DEFAULT_MAX_SIZE: usize = 1_000_000;
 const DEFAULT_RETENTION_DAYS: u32 = 10;
 
-/// What is wrong, and at which octet of the file.
+/// What is wrong, and at which byte of the file.
 pub(super) struct Mistake {
     pub at: usize,
     pub cause: String,
@@ -201,7 +201,7 @@ fn socket(text: &Spanned<String>) -> Result<SocketAddr, Mistake> {
 fn name(text: &Spanned<String>) -> Result<String, Mistake> {
     let name = text.get_ref();
     if name.trim().is_empty() || name.len() > 128 || name.contains(char::is_control) {
-        return Err(mistake(text, "a name has 1 to 128 octets and no control characters"));
+        return Err(mistake(text, "a name has 1 to 128 bytes and no control characters"));
     }
     Ok(name.clone())
 }
@@ -238,7 +238,7 @@ fn names(extra: &BTreeMap<String, Spanned<usize>>) -> Result<KeyBound, Mistake> 
         if GroupId::parse(&format!("{name}@{}", "a".repeat(16))).is_none() || *limit.get_ref() > MAX_ARTICLE {
             return Err(mistake(
                 limit,
-                format!("write a group name and its limit in octets, at most {MAX_ARTICLE}"),
+                format!("write a group name and its limit in bytes, at most {MAX_ARTICLE}"),
             ));
         }
         table.insert(name, *limit.get_ref());
@@ -284,7 +284,7 @@ fn embedded(written: EmbeddedPolicy) -> Result<Policy, Mistake> {
     if let Some(size) =
         written.max_size.as_ref().filter(|size| !(MAX_ARTICLE / 2..=MAX_ARTICLE).contains(size.get_ref()))
     {
-        return Err(mistake(size, format!("`max_size` is {} to {MAX_ARTICLE} octets", MAX_ARTICLE / 2)));
+        return Err(mistake(size, format!("`max_size` is {} to {MAX_ARTICLE} bytes", MAX_ARTICLE / 2)));
     }
     let default = Policy::default();
     let accepts = |stance: Option<Stance>, default| stance.map_or(default, |stance| stance == Stance::Accept);

@@ -66,7 +66,7 @@ pub struct ServerConfig {
     pub password: Option<Password>,
     /// The password with which a plain server's feed logs in to the listener.
     pub feed_password: Option<Password>,
-    /// The most octets in an article. Only a plain server does not state this itself.
+    /// The most bytes in an article. Only a plain server does not state this itself.
     pub max_size: usize,
     /// How old an article may be. Only a plain server does not state this itself.
     pub retention_days: u32,
@@ -189,7 +189,7 @@ impl ConfigError {
 }
 
 fn line_at(text: &str, offset: usize) -> usize {
-    1 + text.bytes().take(offset).filter(|&octet| octet == b'\n').count()
+    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }
 
 impl Config {

@@ -28,7 +28,7 @@ const LONGEST_MESSAGE: u64 = 64 << 20;
 
 /// What a command can ask of an engine, in a daemon or in its own process.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Request {
+pub enum ControlRequest {
     /// Checks the index against home, if home answers soon. Gives nothing.
     Refresh,
     /// Gives a [`crate::actors::Status`].
@@ -53,7 +53,7 @@ pub enum Request {
     Publish(Vec<String>),
 }
 
-impl Request {
+impl ControlRequest {
     /// Whether it changes nothing.
     pub fn only_looks(&self) -> bool {
         matches!(self, Self::Refresh | Self::Status | Self::Why(_))
@@ -86,7 +86,7 @@ impl Request {
     }
 }
 
-/// Calls `open` with a name for the socket. A socket's path may have only 107 octets; through the open
+/// Calls `open` with a name for the socket. A socket's path may have only 107 bytes; through the open
 /// directory, Linux gives a short one for any depth.
 async fn with_path<T>(data_dir: &Path, open: impl AsyncFnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
     let path = data_dir.join(DIRECTORY);
@@ -110,12 +110,12 @@ async fn receive<T: DeserializeOwned>(stream: &mut UnixStream) -> io::Result<T> 
 }
 
 /// The socket, which goes away with this.
-pub struct Server {
+pub struct ControlSocket {
     socket: UnixListener,
     path: PathBuf,
 }
 
-impl Server {
+impl ControlSocket {
     /// The caller holds the data directory's lock, so a socket that is there is a dead daemon's.
     pub async fn bind(data_dir: &Path) -> io::Result<Self> {
         let directory = data_dir.join(DIRECTORY);
@@ -128,9 +128,9 @@ impl Server {
     }
 
     /// Answers the requests that `allows` lets through.
-    pub async fn serve(&self, engine: &Engine, allows: fn(&Request) -> bool) -> Infallible {
+    pub async fn serve(&self, engine: &Engine, allows: fn(&ControlRequest) -> bool) -> Infallible {
         let answer = async |mut stream: UnixStream| {
-            let request: Request = receive(&mut stream).await?;
+            let request: ControlRequest = receive(&mut stream).await?;
             let in_use = || Err(StoreError::InUse(engine.shared().config.data_dir.clone()).to_string());
             send(&mut stream, &if allows(&request) { request.answer(engine).await } else { in_use() }).await
         };
@@ -148,23 +148,23 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for ControlSocket {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.path);
     }
 }
 
 /// A command's way to the daemon.
-pub struct Client(PathBuf);
+pub struct ControlClient(PathBuf);
 
-impl Client {
+impl ControlClient {
     /// None if no daemon runs on this data directory.
     pub async fn connect(data_dir: &Path) -> Option<Self> {
         with_path(data_dir, UnixStream::connect).await.ok().map(|_| Self(data_dir.to_owned()))
     }
 
     /// Has the daemon carry out a request.
-    pub async fn ask(&self, request: &Request) -> Result<Value, String> {
+    pub async fn ask(&self, request: &ControlRequest) -> Result<Value, String> {
         let exchange = async {
             let mut stream = with_path(&self.0, UnixStream::connect).await?;
             send(&mut stream, request).await?;

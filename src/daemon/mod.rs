@@ -68,7 +68,7 @@ impl Daemon {
     /// Binds the configured ports.
     pub async fn bind(config: Config, keys: Keys, clock: Clock) -> Result<Self, DaemonError> {
         // Said first, since a second instance would otherwise be told only that its ports are taken.
-        if control::Client::connect(&config.data_dir).await.is_some() {
+        if control::ControlClient::connect(&config.data_dir).await.is_some() {
             return Err(HomeError::from(StoreError::InUse(config.data_dir)).into());
         }
         let metrics = Arc::new(Metrics::default());
@@ -195,7 +195,7 @@ impl Daemon {
     }
 
     /// Waits out a full disk. When reopening, it waits out everything: the old store may still be closing.
-    async fn open(&self, is_first: bool) -> Result<(Engine, control::Server), HomeError> {
+    async fn open(&self, is_first: bool) -> Result<(Engine, control::ControlSocket), HomeError> {
         let mut said = None;
         for tries in 1.. {
             let error = match self.try_open().await {
@@ -220,12 +220,12 @@ impl Daemon {
     }
 
     /// The control socket needs room on the disk too, so its failures count as the store's.
-    async fn try_open(&self) -> Result<(Engine, control::Server), HomeError> {
+    async fn try_open(&self) -> Result<(Engine, control::ControlSocket), HomeError> {
         let config = self.config.borrow().clone();
         let engine =
             Engine::open(config, self.keys.clone(), self.clock.clone(), self.metrics.clone()).await?;
         let control =
-            control::Server::bind(&engine.shared().config.data_dir).await.map_err(StoreError::from)?;
+            control::ControlSocket::bind(&engine.shared().config.data_dir).await.map_err(StoreError::from)?;
         Ok((engine, control))
     }
 }

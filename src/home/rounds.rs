@@ -9,7 +9,7 @@ use futures::{FutureExt, StreamExt};
 use parking_lot::{Mutex, RwLock};
 
 use crate::nntp::{Link, NntpError};
-use crate::reconcile::{Exchange, ExchangeError, Findings, Index, Request};
+use crate::reconcile::{Exchange, ExchangeError, Findings, Index, RangeRequest};
 use crate::runtime::{blocking, spawned};
 
 /// Why the rounds ended early.
@@ -23,13 +23,13 @@ pub enum RoundsError {
     Exchange(#[from] ExchangeError),
 }
 
-/// Octets of range lines that an exchange may cost with nothing to show, and what each of our items and each
+/// Bytes of range lines that an exchange may cost with nothing to show, and what each of our items and each
 /// difference adds to that. A server can stay within all other limits and still narrow ranges for ever.
-const FREE_OCTETS: u64 = 64 << 20;
-const OCTETS_PER_ITEM: u64 = 1 << 10;
-const OCTETS_PER_DIFFERENCE: u64 = 32 << 10;
+const FREE_BYTES: u64 = 64 << 20;
+const BYTES_PER_ITEM: u64 = 1 << 10;
+const BYTES_PER_DIFFERENCE: u64 = 32 << 10;
 
-type Answered = Result<(Request, Bytes), NntpError>;
+type Answered = Result<(RangeRequest, Bytes), NntpError>;
 
 /// A reconciliation under way. It asks further only as fast as its findings are taken.
 pub struct Rounds<'a> {
@@ -85,16 +85,16 @@ impl<'a> Rounds<'a> {
 
     fn is_over_budget(&self) -> bool {
         let items = self.index.read().len() as u64;
-        self.exchange().cost().octets
-            > FREE_OCTETS + OCTETS_PER_ITEM * items + OCTETS_PER_DIFFERENCE * self.differences
+        self.exchange().cost().bytes
+            > FREE_BYTES + BYTES_PER_ITEM * items + BYTES_PER_DIFFERENCE * self.differences
     }
 }
 
 fn step(
     exchange: &mut Exchange,
     index: &Index,
-    answered: Option<(Request, Bytes)>,
-) -> Result<(Vec<Request>, Option<Findings>), ExchangeError> {
+    answered: Option<(RangeRequest, Bytes)>,
+) -> Result<(Vec<RangeRequest>, Option<Findings>), ExchangeError> {
     if let Some((request, answer)) = answered {
         exchange.absorb(index, request, &answer)?;
     }

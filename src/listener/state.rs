@@ -19,14 +19,14 @@ const PIECE_COST: usize = 64;
 
 const LOOKUP_GROUPS: usize = 256;
 pub(super) const LOOKUP_BLOCK: usize = LOOKUP_GROUPS * 514;
-const LOOKUP_OCTETS: usize = 1 << 20;
+const LOOKUP_BYTES: usize = 1 << 20;
 const READER_LOOKUPS: (usize, Duration) = (60, Duration::from_secs(60));
 /// Manifests read at a time, since each can be 64 KiB.
 const READ_AT_ONCE: usize = 128;
 
 impl Session {
     pub(super) async fn reconcile(&mut self) -> Result<(), End> {
-        let block = self.block(wire::MAX_OCTETS).await?;
+        let block = self.block(wire::MAX_BYTES).await?;
         self.rounds += 1;
         if self.caller.is_stranger() && self.rounds > wire::READER_ROUNDS {
             self.turned_away("rounds");
@@ -75,7 +75,7 @@ impl Session {
         for batch in asked.chunks(READ_AT_ONCE) {
             let groups: Vec<_> = batch
                 .iter()
-                .filter(|_| sent <= LOOKUP_OCTETS)
+                .filter(|_| sent <= LOOKUP_BYTES)
                 .filter_map(|asked| asked.group.clone())
                 .collect();
             let mut found = self.shared.home.manifests(&groups).await?.into_iter();
@@ -85,7 +85,7 @@ impl Session {
                     .as_ref()
                     .filter(|(id, _)| asked.held.as_ref() != Some(id))
                     .map_or(0, |(_, raw)| raw.len());
-                answer.push((sent <= LOOKUP_OCTETS).then_some(found));
+                answer.push((sent <= LOOKUP_BYTES).then_some(found));
             }
         }
         self.out.line(format_args!("296 {} manifests follow", asked.len()));

@@ -57,7 +57,7 @@ impl Session {
         Ok(())
     }
 
-    /// The most octets of an article that are read into memory.
+    /// The most bytes of an article that are read into memory.
     pub(super) fn article_limit(&self) -> usize {
         self.shared.largest_article() + 1024
     }

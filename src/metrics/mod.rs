@@ -43,7 +43,7 @@ pub struct Metrics {
     articles: IntCounterVec,
     refusals: IntCounterVec,
     errors: IntCounterVec,
-    octets: IntCounterVec,
+    bytes: IntCounterVec,
     reconciliations: IntCounterVec,
     repairs: [IntCounterVec; 3],
     reconcile_duration: HistogramVec,
@@ -155,9 +155,9 @@ impl Default for Metrics {
                 "Passes and offer runs that failed.",
                 &["peer", "kind"],
             ),
-            octets: new.counters(
+            bytes: new.counters(
                 "peer_bytes_total",
-                "Octets on the connections that we dial.",
+                "Bytes on the connections that we dial.",
                 &["peer", "direction"],
             ),
             reconciliations: new.counters(

@@ -30,7 +30,7 @@ pub struct PeerMetrics {
     pub offered: IntCounter,
     pub dropped: IntCounter,
     pub round_trips: IntCounter,
-    pub reconcile_octets: IntCounter,
+    pub reconcile_bytes: IntCounter,
     pub failing: IntGauge,
     pub logged_in: IntGauge,
     pub login_refused: IntGauge,
@@ -58,7 +58,7 @@ impl Metrics {
                     .collect()
             })
         };
-        let [found, fetched, offered, dropped, round_trips, reconcile_octets] =
+        let [found, fetched, offered, dropped, round_trips, reconcile_bytes] =
             self.counters.each_ref().map(|all| all.with_label_values(&[name]));
         let [
             failing,
@@ -72,7 +72,7 @@ impl Metrics {
             lacking,
             lacking_by_policy,
         ] = self.gauges.each_ref().map(|all| all.with_label_values(&[name]));
-        let [received, sent] = DIRECTIONS.map(|way| self.octets.with_label_values(&[name, way.label()]));
+        let [received, sent] = DIRECTIONS.map(|way| self.bytes.with_label_values(&[name, way.label()]));
         let reasons: Vec<_> = Reason::all_verdicts().map(Reason::label).collect();
         PeerMetrics {
             articles: by_direction(&self.articles, &Fate::OUTCOMES),
@@ -88,7 +88,7 @@ impl Metrics {
             offered,
             dropped,
             round_trips,
-            reconcile_octets,
+            reconcile_bytes,
             failing,
             logged_in,
             login_refused,
@@ -131,7 +131,7 @@ impl PeerMetrics {
         };
         Tally {
             round_trips: self.round_trips.get(),
-            reconcile_bytes: self.reconcile_octets.get(),
+            reconcile_bytes: self.reconcile_bytes.get(),
             repairs: self.repairs[0].values().map(IntCounter::get).sum(),
             found: self.found.get(),
             fetched: self.fetched.get(),

@@ -10,31 +10,31 @@ use super::{Command, Connection, NntpError, Reader, Reply, Writer};
 
 /// Batches that may be on their way at once. Callers bound their own share.
 const BATCHES_AHEAD: usize = 256;
-/// A reply may take longer by the time its command needs at this many octets a second.
+/// A reply may take longer by the time its command needs at this many bytes a second.
 const SLOWEST_UPLOAD: f64 = 16_384.0;
 
 /// A handle to a connection, which closes once the handles are gone and all replies are in.
 #[derive(Clone)]
-pub(super) struct Client {
+pub(super) struct Pipeline {
     batches: mpsc::Sender<(Vec<u8>, Awaited)>,
     framing: Framing,
 }
 
 struct Awaited {
     expectations: Vec<Expectation>,
-    outcome: oneshot::Sender<Outcome>,
+    outcome: oneshot::Sender<Replies>,
 }
 
 /// The replies to a batch, as far as they came.
 #[derive(Default)]
-pub(super) struct Outcome {
+pub(super) struct Replies {
     pub replies: Vec<Reply>,
     /// What ended the connection while the next reply was due. With replies lacking and no error here, the
     /// connection ended during somebody else's batch.
     pub error: Option<NntpError>,
 }
 
-impl Client {
+impl Pipeline {
     pub fn spawn(Connection { reader, writer }: Connection) -> Self {
         let framing = writer.framing;
         let (batches, queued) = mpsc::channel(BATCHES_AHEAD);
@@ -59,12 +59,12 @@ impl Client {
     }
 
     /// Writes the commands with nothing in between, and waits for their replies.
-    pub async fn send(&self, commands: &[Command]) -> Outcome {
-        let octets = Command::encode(commands, self.framing);
+    pub async fn send(&self, commands: &[Command]) -> Replies {
+        let bytes = Command::encode(commands, self.framing);
         let (outcome, received) = oneshot::channel();
         let awaited = Awaited { expectations: commands.iter().map(Command::expectation).collect(), outcome };
         // If the connection is gone, `outcome` is dropped, which the line below reports.
-        let _ = self.batches.send((octets, awaited)).await;
+        let _ = self.batches.send((bytes, awaited)).await;
         received.await.unwrap_or_default()
     }
 }
@@ -76,8 +76,8 @@ async fn write(
 ) {
     // A server may rightly stop reading while it sends; the deadline on its replies covers us.
     writer.patience = Duration::MAX;
-    while let Some((octets, awaited)) = queued.recv().await {
-        if written.send(awaited).await.is_err() || writer.write(&octets).await.is_err() {
+    while let Some((bytes, awaited)) = queued.recv().await {
+        if written.send(awaited).await.is_err() || writer.write(&bytes).await.is_err() {
             return;
         }
     }
@@ -100,11 +100,11 @@ async fn read(mut reader: Reader, mut awaited: mpsc::Receiver<Awaited>) {
             match expectation.read(&mut reader).await {
                 Ok(reply) => replies.push(reply),
                 Err(error) => {
-                    let _ = outcome.send(Outcome { replies, error: Some(error) });
+                    let _ = outcome.send(Replies { replies, error: Some(error) });
                     return;
                 }
             }
         }
-        let _ = outcome.send(Outcome { replies, error: None });
+        let _ = outcome.send(Replies { replies, error: None });
     }
 }

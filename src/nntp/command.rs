@@ -14,7 +14,7 @@ const STATUS_LINE: usize = 4096;
 /// Room for the `Path` and `Xref` that readers get on top of an article.
 const READER_HEADERS: usize = 1024;
 const ARTICLE_BLOCK: usize = MAX_ARTICLE + READER_HEADERS;
-/// The largest blob: 4 MiB, and 40 octets more when encrypted (UN-RFC 0027 §3).
+/// The largest blob: 4 MiB, and 40 bytes more when encrypted (UN-RFC 0027 §3).
 const BLOB: usize = (4 << 20) + 40;
 
 /// One command with its block, ready to be written.
@@ -47,12 +47,12 @@ impl Command {
 
     /// A command whose last argument is a Message-ID.
     pub fn about(name: &'static str, id: &MessageId) -> Self {
-        let mut octets = Vec::with_capacity(64);
-        octets.extend_from_slice(name.as_bytes());
-        octets.push(b' ');
-        id.write_to(&mut octets);
-        octets.extend_from_slice(b"\r\n");
-        Self { name, line: octets, block: None, shape: Shape::Nothing }
+        let mut bytes = Vec::with_capacity(64);
+        bytes.extend_from_slice(name.as_bytes());
+        bytes.push(b' ');
+        id.write_to(&mut bytes);
+        bytes.extend_from_slice(b"\r\n");
+        Self { name, line: bytes, block: None, shape: Shape::Nothing }
     }
 
     /// A block on its own, after a go-ahead.
@@ -83,7 +83,7 @@ impl Command {
         Self { block: Some(content), ..self }
     }
 
-    /// A reply with this code has a block of at most `limit` octets.
+    /// A reply with this code has a block of at most `limit` bytes.
     pub fn with_block(self, code: u16, limit: usize) -> Self {
         Self { shape: Shape::Block { code, limit }, ..self }
     }
@@ -104,12 +104,12 @@ impl Command {
 
     /// The commands as they go on the wire.
     pub(super) fn encode(commands: &[Self], framing: Framing) -> Vec<u8> {
-        let mut octets = Vec::with_capacity(commands.iter().map(|command| command.size() + 8).sum());
+        let mut bytes = Vec::with_capacity(commands.iter().map(|command| command.size() + 8).sum());
         for Self { line, block, .. } in commands {
-            octets.extend_from_slice(line);
-            block.iter().for_each(|content| framing.write_block(&mut octets, content));
+            bytes.extend_from_slice(line);
+            block.iter().for_each(|content| framing.write_block(&mut bytes, content));
         }
-        octets
+        bytes
     }
 
     fn size(&self) -> usize {
@@ -138,7 +138,7 @@ impl Reply {
         // `TooLarge` would pass for a verdict on the article that was asked for.
         let line = reader.line(STATUS_LINE).await.map_err(|error| match error {
             NntpError::TooLarge(limit) => {
-                NntpError::Malformed(format!("a status line of over {limit} octets"))
+                NntpError::Malformed(format!("a status line of over {limit} bytes"))
             }
             other => other,
         })?;
@@ -221,7 +221,7 @@ impl Expectation {
             }
             (Shape::Manifests { .. }, 296) => return Err(reply.unexpected()),
             (Shape::Blob, 226) => match reply.word(0).parse() {
-                Ok(size @ ..=BLOB) => reply.body = reader.octets(size).await?,
+                Ok(size @ ..=BLOB) => reply.body = reader.bytes(size).await?,
                 _ => return Err(NntpError::TooLarge(BLOB)),
             },
             (Shape::Listing { spill_to }, 230) => {

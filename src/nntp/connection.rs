@@ -12,7 +12,7 @@ use super::acks::Acks;
 use super::framing::{Frames, Framing, Piece, TooLarge};
 use super::{NntpError, Socket};
 
-/// A frame earns more time as it arrives, but only at this many octets a second, so that dripping is no use.
+/// A frame earns more time as it arrives, but only at this many bytes a second, so that dripping is no use.
 const SLOWEST_RATE: f64 = 1024.0;
 /// The read buffer starts small, for idle connections, and grows to this on busy ones.
 const LARGEST_READ: usize = 256 << 10;
@@ -20,7 +20,7 @@ const LARGEST_READ: usize = 256 << 10;
 type Input = Box<dyn AsyncRead + Send + Unpin>;
 type Output = Box<dyn AsyncWrite + Send + Unpin>;
 
-/// Counters for the octets of a connection.
+/// Counters for the bytes of a connection.
 #[derive(Clone)]
 pub struct Traffic {
     /// From the other side.
@@ -111,9 +111,9 @@ impl Reader {
         self.frame(|frames| frames.piece(64 << 10, 256 << 10)).await
     }
 
-    /// Raw octets.
-    pub async fn octets(&mut self, count: usize) -> Result<Bytes, NntpError> {
-        self.frame(|frames| Ok(frames.octets(count))).await
+    /// Raw bytes.
+    pub async fn bytes(&mut self, count: usize) -> Result<Bytes, NntpError> {
+        self.frame(|frames| Ok(frames.bytes(count))).await
     }
 
     /// What has arrived and has not been read.
@@ -161,7 +161,7 @@ impl Reader {
     }
 }
 
-/// Writes octets.
+/// Writes bytes.
 pub struct Writer {
     output: Output,
     sent: Option<IntCounter>,
@@ -173,8 +173,8 @@ pub struct Writer {
 
 impl Writer {
     /// Writes everything.
-    pub async fn write(&mut self, octets: &[u8]) -> Result<(), NntpError> {
-        for part in octets.chunks(64 << 10) {
+    pub async fn write(&mut self, bytes: &[u8]) -> Result<(), NntpError> {
+        for part in bytes.chunks(64 << 10) {
             let written = timeout(self.patience, async {
                 self.output.write_all(part).await.and(self.output.flush().await)
             });

@@ -15,14 +15,14 @@ pub enum Framing {
 }
 
 impl Framing {
-    /// Whether `octets` ends with the end of a line.
-    fn ends_line(self, octets: &[u8]) -> bool {
-        octets.ends_with(if self == Self::LineFeed { b"\n" } else { b"\r\n" })
+    /// Whether `bytes` ends with the end of a line.
+    fn ends_line(self, bytes: &[u8]) -> bool {
+        bytes.ends_with(if self == Self::LineFeed { b"\n" } else { b"\r\n" })
     }
 
     /// Whether the dot that begins `rest` must be doubled, where `before` ends in a line feed.
     fn stuffs(self, before: &[u8], rest: &[u8]) -> bool {
-        let is_alone = || rest[1..].iter().find(|&&octet| octet != b'\r').is_none_or(|&next| next == b'\n');
+        let is_alone = || rest[1..].iter().find(|&&byte| byte != b'\r').is_none_or(|&next| next == b'\n');
         rest.starts_with(b".") && (self.ends_line(before) || (self == Self::Unknown && is_alone()))
     }
 
@@ -55,10 +55,10 @@ impl Framing {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TooLarge(pub usize);
 
-/// Received octets, from which whole frames are taken. `Ok(None)` means that more must arrive first.
+/// Received bytes, from which whole frames are taken. `Ok(None)` means that more must arrive first.
 #[derive(Default)]
 pub struct Frames {
-    /// Where the socket's octets go.
+    /// Where the socket's bytes go.
     pub buffer: BytesMut,
     /// How blocks are divided. Commands and status lines end at any line feed.
     pub framing: Framing,
@@ -79,7 +79,7 @@ pub struct Piece {
 }
 
 impl Frames {
-    /// Takes a line of at most `limit` octets, and drops its end.
+    /// Takes a line of at most `limit` bytes, and drops its end.
     pub fn line(&mut self, limit: usize) -> Result<Option<Bytes>, TooLarge> {
         match self.next_line_end() {
             Some(end) if end <= limit => {
@@ -92,12 +92,12 @@ impl Frames {
         }
     }
 
-    /// Takes a whole block of at most `limit` octets.
+    /// Takes a whole block of at most `limit` bytes.
     pub fn block(&mut self, limit: usize) -> Result<Option<Bytes>, TooLarge> {
         Ok(self.piece(usize::MAX, limit)?.map(|piece| piece.lines))
     }
 
-    /// Takes the rest of a block, or whole lines of it once they come to `size` octets.
+    /// Takes the rest of a block, or whole lines of it once they come to `size` bytes.
     pub fn piece(&mut self, size: usize, limit: usize) -> Result<Option<Piece>, TooLarge> {
         while let Some((start, end)) = self.next_block_line() {
             match &self.buffer[start..end] {
@@ -129,13 +129,13 @@ impl Frames {
                 return true;
             }
         }
-        // Three octets of a longer line are enough to show that it is not the final dot.
+        // Three bytes of a longer line are enough to show that it is not the final dot.
         self.take(self.line_start.max(self.buffer.len().saturating_sub(3)));
         false
     }
 
-    /// Takes exactly `count` octets.
-    pub fn octets(&mut self, count: usize) -> Option<Bytes> {
+    /// Takes exactly `count` bytes.
+    pub fn bytes(&mut self, count: usize) -> Option<Bytes> {
         (self.buffer.len() >= count).then(|| self.take(count).freeze())
     }
 
@@ -165,7 +165,7 @@ impl Frames {
             return self.take(count).freeze();
         }
         let (mut plain, mut begins_line) = (Vec::with_capacity(count), true);
-        for part in self.take(count).split_inclusive(|&octet| octet == b'\n') {
+        for part in self.take(count).split_inclusive(|&byte| byte == b'\n') {
             plain.extend_from_slice(part.strip_prefix(b".").filter(|_| begins_line).unwrap_or(part));
             begins_line = self.framing.ends_line(part);
         }
@@ -185,7 +185,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_block_survives_being_cut_at_every_octet() {
+    fn a_block_survives_being_cut_at_every_byte() {
         let content = b".\r\n..a\r\n\r\nb\n.\nc\r\n";
         let mut wire = Vec::new();
         Framing::LineFeed.write_block(&mut wire, content);

@@ -21,13 +21,13 @@ pub struct Endpoint {
     pub credentials: Credentials,
     /// How long it may stay silent.
     pub patience: Duration,
-    /// Where its octets are counted.
+    /// Where its bytes are counted.
     pub traffic: Option<Traffic>,
     /// What connections are for.
     pub mode: Mode,
     /// The kind of server that it must be, if that is settled.
     pub network: Option<Network>,
-    /// The most octets in an article that we take from it.
+    /// The most bytes in an article that we take from it.
     pub largest_article: usize,
 }
 

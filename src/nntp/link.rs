@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::{Mutex, RwLock};
 use tokio::time::Instant;
 
-use super::client::{Client, Outcome};
+use super::client::{Pipeline, Replies};
 use super::{Answers, Command, Endpoint, Greeting, Lost, NntpError, Reply};
 use crate::reconcile::wire::READER_ROUNDS;
 
@@ -24,7 +24,7 @@ const READER_LOOKUPS: (usize, Duration) = (60, Duration::from_secs(70));
 /// Sends commands to one server, for any number of callers at once. A connection that failed is never reused.
 pub struct Link {
     endpoint: Endpoint,
-    session: Mutex<Option<Session>>,
+    session: Mutex<Option<Dialled>>,
     barren_connections: AtomicUsize,
     stalls: AtomicUsize,
     lookups: Mutex<VecDeque<Instant>>,
@@ -32,8 +32,8 @@ pub struct Link {
     turn: RwLock<()>,
 }
 
-struct Session {
-    client: Client,
+struct Dialled {
+    client: Pipeline,
     greeting: Arc<Greeting>,
     rounds: usize,
 }
@@ -179,24 +179,24 @@ impl Link {
         self.stalls.fetch_add(1, Ordering::Relaxed) + 1 >= STALLS
     }
 
-    async fn send(&self, commands: &[Command], rounds: usize) -> Result<Outcome, NntpError> {
+    async fn send(&self, commands: &[Command], rounds: usize) -> Result<Replies, NntpError> {
         let _turn = self.turn.read().await;
         Ok(self.connect(rounds).await?.0.send(commands).await)
     }
 
     /// A connection that ends may take earlier replies with it, so a command is given up only once it has
     /// ended a connection of its own.
-    async fn send_alone(&self, command: &Command) -> Result<Outcome, NntpError> {
+    async fn send_alone(&self, command: &Command) -> Result<Replies, NntpError> {
         Ok(match self.endpoint.open().await?.0.ask(command.clone()).await {
-            Ok(reply) => Outcome { replies: vec![reply], error: None },
-            Err(error) => Outcome { replies: Vec::new(), error: Some(error) },
+            Ok(reply) => Replies { replies: vec![reply], error: None },
+            Err(error) => Replies { replies: Vec::new(), error: Some(error) },
         })
     }
 
-    async fn connect(&self, rounds: usize) -> Result<(Client, Arc<Greeting>), NntpError> {
+    async fn connect(&self, rounds: usize) -> Result<(Pipeline, Arc<Greeting>), NntpError> {
         let mut current = self.session.lock().await;
         let has_room =
-            |session: &Session| session.greeting.logged_in || session.rounds + rounds <= READER_ROUNDS;
+            |session: &Dialled| session.greeting.logged_in || session.rounds + rounds <= READER_ROUNDS;
         let session = match current.take() {
             Some(session) if session.client.is_open() && has_room(&session) => session,
             ended => {
@@ -207,7 +207,7 @@ impl Link {
                     return Err(NntpError::Closed);
                 }
                 let (connection, greeting) = self.endpoint.open().await?;
-                Session { client: Client::spawn(connection), greeting: Arc::new(greeting), rounds: 0 }
+                Dialled { client: Pipeline::spawn(connection), greeting: Arc::new(greeting), rounds: 0 }
             }
         };
         let session = current.insert(session);

@@ -19,7 +19,7 @@ use crate::runtime::blocking;
 const IN_MEMORY: usize = 1 << 20;
 /// About 24 million Message-IDs.
 const LARGEST: usize = 1 << 30;
-/// Octets read back at a time: some 1,400 Message-IDs.
+/// Bytes read back at a time: some 1,400 Message-IDs.
 const CHUNK: u64 = 64 << 10;
 
 /// A received list of Message-IDs.

@@ -25,7 +25,7 @@ impl Link {
     pub async fn reconcile(&self, request: &[u8]) -> Result<Bytes, NntpError> {
         let command = Command::new("XUN-RECONCILE", "")
             .sending(Bytes::copy_from_slice(request))
-            .with_block(295, wire::MAX_OCTETS / 2);
+            .with_block(295, wire::MAX_BYTES / 2);
         Ok(self.round(command).await?.expect(295)?.body)
     }
 

@@ -1,4 +1,4 @@
-//! TLS from the first octet (RFC 8143), with the server's certificate always verified.
+//! TLS from the first byte (RFC 8143), with the server's certificate always verified.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};

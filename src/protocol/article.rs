@@ -16,7 +16,7 @@ use super::{
     Blob, DAY, GroupId, Manifest, MessageId, PublicKey, Refusal, Timestamp, Wildmat, blob, postage, time,
 };
 
-/// The most octets that any article may have, with CRLF line ends and before dot-stuffing.
+/// The most bytes that any article may have, with CRLF line ends and before dot-stuffing.
 pub const MAX_ARTICLE: usize = 65536;
 
 /// What an article does, going by its `Control` header.
@@ -43,7 +43,7 @@ impl Kind {
     }
 }
 
-/// A well-formed article, with the octets that it arrived in.
+/// A well-formed article, with the bytes that it arrived in.
 #[derive(Clone)]
 pub struct Article {
     raw: Bytes,
@@ -130,7 +130,7 @@ impl Article {
         )
     }
 
-    /// The octets as received. Relay these; never rebuild an article (UN-RFC 0005 §3).
+    /// The bytes as received. Relay these; never rebuild an article (UN-RFC 0005 §3).
     pub fn raw(&self) -> &Bytes {
         &self.raw
     }
@@ -263,7 +263,7 @@ impl Article {
         self.kind == Kind::Manifest && self.group.name() == RIPE && self.is_by_group_owner()
     }
 
-    /// The values of all headers with this name, in whatever octets they have.
+    /// The values of all headers with this name, in whatever bytes they have.
     pub(super) fn values(&self, name: &str) -> impl Iterator<Item = &[u8]> {
         self.layout.values(&self.raw, name)
     }
@@ -317,7 +317,7 @@ impl fmt::Debug for Article {
             .field("id", &self.id)
             .field("group", &self.group)
             .field("kind", &self.kind)
-            .field("octets", &self.raw.len())
+            .field("bytes", &self.raw.len())
             .finish_non_exhaustive()
     }
 }

@@ -23,8 +23,8 @@ pub(super) struct Canonical(Vec<u8>);
 impl Canonical {
     /// `fields` are trimmed and sorted by name.
     pub fn new<'a>(fields: impl Iterator<Item = (&'a [u8], &'a [u8])>, body: &[u8]) -> Self {
-        const USUAL_HEADER_OCTETS: usize = 512;
-        let mut form = Vec::with_capacity(USUAL_HEADER_OCTETS + body.len());
+        const USUAL_HEADER_BYTES: usize = 512;
+        let mut form = Vec::with_capacity(USUAL_HEADER_BYTES + body.len());
         form.extend_from_slice(SIGNING_LABEL);
         for (name, value) in fields {
             if !UNSIGNED.iter().any(|unsigned| unsigned.as_bytes().eq_ignore_ascii_case(name)) {

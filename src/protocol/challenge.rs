@@ -11,7 +11,7 @@ use super::{PublicKey, SecretKey};
 pub struct Challenge {
     /// The key that the server says it has. Compare it with the configured one before proving anything.
     pub server: PublicKey,
-    /// Fresh random octets, good for one attempt.
+    /// Fresh random bytes, good for one attempt.
     pub nonce: [u8; 32],
 }
 

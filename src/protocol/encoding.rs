@@ -26,17 +26,17 @@ pub(super) fn sha256(parts: &[&[u8]]) -> [u8; 32] {
     hasher.finalize().into()
 }
 
-/// Decodes text that spells exactly `N` octets, without allocating.
+/// Decodes text that spells exactly `N` bytes, without allocating.
 pub(super) fn decode_array<const N: usize>(encoding: &Encoding, text: &[u8]) -> Option<[u8; N]> {
     if encoding.decode_len(text.len()) != Ok(N) {
         return None;
     }
-    let mut octets = [0; N];
-    encoding.decode_mut(text, &mut octets).ok()?;
-    Some(octets)
+    let mut bytes = [0; N];
+    encoding.decode_mut(text, &mut bytes).ok()?;
+    Some(bytes)
 }
 
-/// Like [`decode_loose_base64`], for exactly `N` octets.
+/// Like [`decode_loose_base64`], for exactly `N` bytes.
 pub(super) fn decode_loose_base64_array<const N: usize>(text: &str) -> Option<[u8; N]> {
     decode_array(&BASE64, text.as_bytes()).or_else(|| decode_loose_base64(text)?.try_into().ok())
 }
@@ -50,11 +50,11 @@ pub(super) fn decode_loose_base64(text: &str) -> Option<Vec<u8>> {
     let implied_padding = std::iter::repeat_n(b'=', text.len().next_multiple_of(4) - text.len());
     let mut symbols = Vec::with_capacity(text.len());
     let mut padding = 0;
-    for octet in text.bytes().chain(implied_padding) {
-        let symbol = match octet {
+    for byte in text.bytes().chain(implied_padding) {
+        let symbol = match byte {
             b'+' | b'-' => b'-',
             b'/' | b'_' => b'_',
-            _ if octet.is_ascii_alphanumeric() => octet,
+            _ if byte.is_ascii_alphanumeric() => byte,
             b'=' if symbols.len() % 4 >= 2 => {
                 padding += 1;
                 if (symbols.len() + padding).is_multiple_of(4) {
@@ -71,7 +71,7 @@ pub(super) fn decode_loose_base64(text: &str) -> Option<Vec<u8>> {
 }
 
 pub(super) fn is_base32(text: &str) -> bool {
-    text.bytes().all(|octet| matches!(octet, b'a'..=b'z' | b'2'..=b'7'))
+    text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'2'..=b'7'))
 }
 
 /// White space as the network counts it: Unicode's, and the four ASCII separators.
@@ -85,18 +85,18 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
 
 /// Reads digits only; `str::parse` alone would let a sign through.
 pub(super) fn decimal<T: std::str::FromStr>(text: &str) -> Option<T> {
-    text.bytes().all(|octet| octet.is_ascii_digit()).then(|| text.parse().ok())?
+    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
 }
 
-/// Reads `<scheme>; <number_key><n>; <octets_key><base64>`, the form of stamps and ripening points.
+/// Reads `<scheme>; <number_key><n>; <bytes_key><base64>`, the form of stamps and ripening points.
 pub(super) fn parse_proof(
     header: &str,
-    [scheme, number_key, octets_key]: [&str; 3],
+    [scheme, number_key, bytes_key]: [&str; 3],
 ) -> Option<(u64, Vec<u8>)> {
-    let (number, octets) = header.strip_prefix(scheme)?.strip_prefix(';')?.split_once(';')?;
+    let (number, bytes) = header.strip_prefix(scheme)?.strip_prefix(';')?.split_once(';')?;
     let number = number.trim_start_matches(is_space).strip_prefix(number_key)?;
-    let octets = octets.trim_start_matches(is_space).strip_prefix(octets_key)?;
-    Some((decimal(number)?, BASE64.decode(octets.as_bytes()).ok()?))
+    let bytes = bytes.trim_start_matches(is_space).strip_prefix(bytes_key)?;
+    Some((decimal(number)?, BASE64.decode(bytes.as_bytes()).ok()?))
 }
 
 /// Implements serde's traits through `Display` and `FromStr`.

@@ -78,7 +78,7 @@ impl GroupId {
 fn is_name(name: &str) -> bool {
     let is_part = |part: &str| {
         part.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && part.bytes().all(|octet| matches!(octet, b'a'..=b'z' | b'0'..=b'9' | b'+' | b'_' | b'-'))
+            && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'+' | b'_' | b'-'))
     };
     name.len() <= MAX_NAME && name.split('.').all(is_part)
 }

@@ -13,7 +13,7 @@ pub(super) const READER_HEADERS: [&str; 2] = ["Path", "Xref"];
 /// Drops the `Path` and `Xref` headers that a server adds for readers. Copies only if one is there.
 pub fn strip_reader_headers(raw: Bytes) -> Bytes {
     let is_named = |line: &[u8]| {
-        let name = line.split(|&octet| octet == b':').next().unwrap_or(line);
+        let name = line.split(|&byte| byte == b':').next().unwrap_or(line);
         name.len() < line.len()
             && READER_HEADERS.iter().any(|named| named.as_bytes().eq_ignore_ascii_case(name))
     };
@@ -33,15 +33,15 @@ pub fn strip_reader_headers(raw: Bytes) -> Bytes {
     kept.into()
 }
 
-/// Whether any line might be taken for a `Control` header, however a server divides the octets into lines.
+/// Whether any line might be taken for a `Control` header, however a server divides the bytes into lines.
 pub fn may_be_control(raw: &[u8]) -> bool {
     const NAME: &[u8] = b"control";
-    raw.split(|octet| matches!(octet, b'\r' | b'\n'))
+    raw.split(|byte| matches!(byte, b'\r' | b'\n'))
         .filter_map(|line| line.trim_ascii_start().get(..NAME.len()))
         .any(|start| start.eq_ignore_ascii_case(NAME))
 }
 
-/// Where an article's headers and body lie in its octets, which the caller keeps.
+/// Where an article's headers and body lie in its bytes, which the caller keeps.
 #[derive(Clone)]
 pub(super) struct Layout {
     /// In the order of the canonical form, if the article has one.
@@ -122,7 +122,7 @@ impl Field {
     }
 
     fn parse(line: &str, line_start: usize) -> Option<Self> {
-        let name_len = line.bytes().position(|octet| !octet.is_ascii_alphanumeric() && octet != b'-')?;
+        let name_len = line.bytes().position(|byte| !byte.is_ascii_alphanumeric() && byte != b'-')?;
         let value = line[name_len..].strip_prefix(':')?.trim_start_matches(is_space);
         let value_start = line_start + line.len() - value.len();
         (name_len > 0).then(|| Self {
@@ -132,7 +132,7 @@ impl Field {
     }
 }
 
-/// Orders header names by their octets in lower case (UN-RFC 0002 §3).
+/// Orders header names by their bytes in lower case (UN-RFC 0002 §3).
 pub(super) fn name_order(a: &[u8], b: &[u8]) -> Ordering {
     a.iter().map(u8::to_ascii_lowercase).cmp(b.iter().map(u8::to_ascii_lowercase))
 }
@@ -148,7 +148,7 @@ fn is_continuation(line: &[u8]) -> bool {
 }
 
 fn is_blank(line: &[u8]) -> bool {
-    line.iter().all(|octet| matches!(octet, b'\r' | b'\n'))
+    line.iter().all(|byte| matches!(byte, b'\r' | b'\n'))
 }
 
 #[cfg(test)]

@@ -27,7 +27,7 @@ pub(super) enum Json<'a> {
 pub(super) struct Object<'a> {
     members: Vec<(Cow<'a, str>, Json<'a>)>,
     /// The length of its text.
-    pub octets: usize,
+    pub bytes: usize,
 }
 
 impl<'a> Json<'a> {
@@ -87,7 +87,7 @@ impl<'a> Reader<'a> {
 
     fn object(&mut self, depth: usize) -> Result<Object<'a>, Refusal> {
         require(depth <= MAX_DEPTH, Refusal::Fields)?;
-        let octets_before = self.rest.len();
+        let bytes_before = self.rest.len();
         let mut members = Vec::new();
         self.expect('{')?;
         while !self.skip('}') {
@@ -99,7 +99,7 @@ impl<'a> Reader<'a> {
             self.expect(':')?;
             members.push((key, self.value(depth)?));
         }
-        Ok(Object { members, octets: octets_before - self.rest.len() })
+        Ok(Object { members, bytes: bytes_before - self.rest.len() })
     }
 
     fn list(&mut self, depth: usize) -> Result<Vec<Json<'a>>, Refusal> {
@@ -116,7 +116,7 @@ impl<'a> Reader<'a> {
     }
 
     fn text(&mut self) -> Result<Cow<'a, str>, Refusal> {
-        let needs_escape = |octet| matches!(octet, b'"' | b'\\' | ..b' ');
+        let needs_escape = |byte| matches!(byte, b'"' | b'\\' | ..b' ');
         self.expect('"')?;
         let mut text = Cow::Borrowed(self.take_until(needs_escape));
         while !self.skip('"') {
@@ -137,27 +137,27 @@ impl<'a> Reader<'a> {
             (b'f', 12),
             (b'r', b'\r'),
         ];
-        let (octet, len) = match *self.rest.as_bytes() {
+        let (byte, len) = match *self.rest.as_bytes() {
             [b'\\', b'u', b'0', b'0', b'0' | b'1', b'0'..=b'9' | b'a'..=b'f', ..] => {
-                let octet = u8::from_str_radix(&self.rest[4..6], 16).ok()?;
-                SHORT.iter().all(|&(_, meaning)| meaning != octet).then_some((octet, 6))?
+                let byte = u8::from_str_radix(&self.rest[4..6], 16).ok()?;
+                SHORT.iter().all(|&(_, meaning)| meaning != byte).then_some((byte, 6))?
             }
             [b'\\', letter, ..] => (SHORT.iter().find(|&&(short, _)| short == letter)?.1, 2),
             _ => return None,
         };
         self.rest = &self.rest[len..];
-        Some(octet.into())
+        Some(byte.into())
     }
 
     fn scalar(&mut self) -> Result<Json<'a>, Refusal> {
-        let word = self.take_until(|octet| matches!(octet, b',' | b']' | b'}'));
+        let word = self.take_until(|byte| matches!(byte, b',' | b']' | b'}'));
         let digits = word.strip_prefix('-').unwrap_or(word);
         match word {
             "null" => Ok(Json::Null),
             "true" => Ok(Json::Bool(true)),
             "false" => Ok(Json::Bool(false)),
             "0" => Ok(Json::Integer(word)),
-            _ if digits.bytes().all(|octet| octet.is_ascii_digit()) => {
+            _ if digits.bytes().all(|byte| byte.is_ascii_digit()) => {
                 require(!digits.is_empty() && !digits.starts_with('0'), Refusal::Syntax)?;
                 require(digits.len() <= MAX_INTEGER_DIGITS, Refusal::Fields)?;
                 Ok(Json::Integer(word))

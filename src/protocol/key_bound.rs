@@ -29,11 +29,11 @@ pub struct KeyBound {
 
 impl KeyBound {
     /// Adds a name, or changes its limit.
-    pub fn insert(&mut self, name: &str, max_octets: usize) {
-        self.limits.insert(name.to_owned(), max_octets);
+    pub fn insert(&mut self, name: &str, max_bytes: usize) {
+        self.limits.insert(name.to_owned(), max_bytes);
     }
 
-    /// The most octets that the group's manifest may have; `None` for an ordinary group.
+    /// The most bytes that the group's manifest may have; `None` for an ordinary group.
     pub fn limit(&self, group: &GroupId) -> Option<usize> {
         self.limits.get(group.name()).copied()
     }

@@ -23,13 +23,13 @@ pub enum ParseKeyError {
     /// The prefix is missing or names another algorithm.
     #[error("a key begins with \"{ALGORITHM}\"")]
     Algorithm,
-    /// The rest does not spell 32 octets.
+    /// The rest does not spell 32 bytes.
     #[error("a key has 52 characters (a-z, 2-7) after \"{ALGORITHM}\"")]
     Encoding,
 }
 
 impl PublicKey {
-    /// The key's 32 octets.
+    /// The key's 32 bytes.
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
     }

@@ -14,11 +14,11 @@ const PACKED_TEMPLATE: [u8; 43] = *b"<................................@unseenet>
 const PACKED_SYMBOLS: std::ops::Range<usize> = 1..33;
 const PACKED_SUFFIX: &[u8] = b"@unseenet>";
 /// RFC 3977 §3.6, angle brackets included.
-const MAX_OCTETS: usize = 250;
+const MAX_BYTES: usize = 250;
 
 /// An article's name, with its angle brackets. IDs order as their ASCII text does.
 ///
-/// An Unseenet ID (UN-RFC 0002 §4) is held as its 20 octets, any other RFC 3977 ID as shared text.
+/// An Unseenet ID (UN-RFC 0002 §4) is held as its 20 bytes, any other RFC 3977 ID as shared text.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct MessageId(Form);
 
@@ -31,7 +31,7 @@ enum Form {
 
 /// The text is not a Message-ID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("a Message-ID is printable ASCII between < and >, at most {MAX_OCTETS} characters in all")]
+#[error("a Message-ID is printable ASCII between < and >, at most {MAX_BYTES} characters in all")]
 pub struct ParseMessageIdError;
 
 impl MessageId {
@@ -39,26 +39,26 @@ impl MessageId {
     pub fn parse(text: &[u8]) -> Option<Self> {
         let unbracketed = text.strip_prefix(b"<")?;
         let symbols = unbracketed.strip_suffix(PACKED_SUFFIX);
-        if let Some(octets) = symbols.and_then(|symbols| decode_array(&BASE32, symbols)) {
-            return Some(Self::from_packed(octets));
+        if let Some(bytes) = symbols.and_then(|symbols| decode_array(&BASE32, symbols)) {
+            return Some(Self::from_packed(bytes));
         }
         let inner = unbracketed.strip_suffix(b">")?;
-        let is_printable = |octet: &u8| octet.is_ascii_graphic() && *octet != b'>';
-        if inner.is_empty() || text.len() > MAX_OCTETS || !inner.iter().all(is_printable) {
+        let is_printable = |byte: &u8| byte.is_ascii_graphic() && *byte != b'>';
+        if inner.is_empty() || text.len() > MAX_BYTES || !inner.iter().all(is_printable) {
             return None;
         }
         Some(Self(Form::Text(str::from_utf8(text).ok()?.into())))
     }
 
-    /// The Unseenet ID that spells these octets.
-    pub const fn from_packed(octets: [u8; 20]) -> Self {
-        Self(Form::Packed(octets))
+    /// The Unseenet ID that spells these bytes.
+    pub const fn from_packed(bytes: [u8; 20]) -> Self {
+        Self(Form::Packed(bytes))
     }
 
-    /// The octets that an Unseenet ID spells; `None` for any other ID.
+    /// The bytes that an Unseenet ID spells; `None` for any other ID.
     pub fn packed(&self) -> Option<&[u8; 20]> {
         match &self.0 {
-            Form::Packed(octets) => Some(octets),
+            Form::Packed(bytes) => Some(bytes),
             Form::Text(_) => None,
         }
     }
@@ -76,9 +76,9 @@ impl MessageId {
     /// Lends the text, spelling a packed ID out on the stack.
     fn with_text<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
         match &self.0 {
-            Form::Packed(octets) => {
+            Form::Packed(bytes) => {
                 let mut text = PACKED_TEMPLATE;
-                BASE32.encode_mut(octets, &mut text[PACKED_SYMBOLS]);
+                BASE32.encode_mut(bytes, &mut text[PACKED_SYMBOLS]);
                 read(&text)
             }
             Form::Text(text) => read(text.as_bytes()),
@@ -87,7 +87,7 @@ impl MessageId {
 }
 
 impl Ord for MessageId {
-    // Packed octets order differently: base32 puts the digits last, ASCII puts them first.
+    // Packed bytes order differently: base32 puts the digits last, ASCII puts them first.
     fn cmp(&self, other: &Self) -> Ordering {
         self.with_text(|ours| other.with_text(|theirs| ours.cmp(theirs)))
     }
@@ -130,7 +130,7 @@ impl Serialize for MessageId {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match &self.0 {
             _ if serializer.is_human_readable() => serializer.collect_str(self),
-            Form::Packed(octets) => Compact::Packed(*octets).serialize(serializer),
+            Form::Packed(bytes) => Compact::Packed(*bytes).serialize(serializer),
             Form::Text(text) => Compact::Text(Cow::Borrowed(text)).serialize(serializer),
         }
     }
@@ -142,7 +142,7 @@ impl<'de> Deserialize<'de> for MessageId {
             return String::deserialize(deserializer)?.parse().map_err(de::Error::custom);
         }
         match Compact::deserialize(deserializer)? {
-            Compact::Packed(octets) => Ok(Self::from_packed(octets)),
+            Compact::Packed(bytes) => Ok(Self::from_packed(bytes)),
             Compact::Text(text) => text.parse().map_err(de::Error::custom),
         }
     }

@@ -52,7 +52,7 @@ fn readable_policy(stated: &Value) -> Option<Policy> {
 }
 
 fn prefixes(stated: &Value) -> Option<Vec<String>> {
-    let is_prefix = |text: &&str| text.len() <= 64 && text.bytes().all(|octet| octet.is_ascii_hexdigit());
+    let is_prefix = |text: &&str| text.len() <= 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     stated
         .as_array()?
         .iter()

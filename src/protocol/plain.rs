@@ -1,4 +1,4 @@
-//! Netnews articles (RFC 5536): unsigned, with folded headers and any octets, and perhaps in several groups.
+//! Netnews articles (RFC 5536): unsigned, with folded headers and any bytes, and perhaps in several groups.
 //!
 //! Servers take far more than the RFC allows, so we read what we can and leave the judging to the receiver.
 
@@ -27,13 +27,13 @@ pub(super) fn check(id: &MessageId, raw: Bytes, max_size: usize) -> Result<Artic
 
 /// The groups in a `Newsgroups` header, divided as INN divides them.
 pub(super) fn newsgroups(header: &[u8]) -> Vec<GroupId> {
-    let names = header.split(|octet| b", \t".contains(octet)).filter(|name| !name.trim_ascii().is_empty());
+    let names = header.split(|byte| b", \t".contains(byte)).filter(|name| !name.trim_ascii().is_empty());
     names.map(GroupId::newsgroup).collect()
 }
 
 fn words<'a>(header: &'a [u8], separators: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
     header
-        .split(|octet| octet.is_ascii_whitespace() || separators.contains(octet))
+        .split(|byte| byte.is_ascii_whitespace() || separators.contains(byte))
         .filter(|word| !word.is_empty())
 }
 
@@ -43,9 +43,9 @@ pub(super) fn is_local(article: &Article) -> bool {
     distributions.peek().is_some() && distributions.all(|name| name == b"local")
 }
 
-/// Whether `Path` has this name anywhere. For INN, any octet that no host name has ends a name.
+/// Whether `Path` has this name anywhere. For INN, any byte that no host name has ends a name.
 pub(super) fn path_names(article: &Article, identity: &str) -> bool {
-    let is_separator = |octet: &u8| !(octet.is_ascii_alphanumeric() || b".-_".contains(octet));
+    let is_separator = |byte: &u8| !(byte.is_ascii_alphanumeric() || b".-_".contains(byte));
     let mut names = article.values("Path").flat_map(|path| path.split(is_separator));
     names.any(|name| name.eq_ignore_ascii_case(identity.as_bytes()))
 }
@@ -102,7 +102,7 @@ mod tests {
     }
 
     #[test]
-    fn reads_folded_and_repeated_headers_in_any_octets() {
+    fn reads_folded_and_repeated_headers_in_any_bytes() {
         let read =
             article(b"X.y: \xe6\r\nX.y: 2\r\nNewsgroups: a,\r\n\tb c,\xe6@\r\nMessage-ID:\r\n <1@x>\r\n");
         assert_eq!(read.id().to_string(), "<1@x>");

@@ -18,7 +18,7 @@ pub struct Policy {
     pub min_pow: u32,
     /// The ripening that authors need.
     pub min_ripe: MinRipe,
-    /// The most octets in an article.
+    /// The most bytes in an article.
     pub max_size: usize,
     /// How long posts are kept.
     pub retention_days: u32,

@@ -6,24 +6,24 @@ use super::ripening::TOP_LEVEL;
 use super::{Article, Kind, Manifest, MinRipe, Policy, Refusal, blob};
 
 pub(super) const STAMP_LABEL: &[u8] = b"UNSEENET-POW-1\0";
-const NONCE_OCTETS: std::ops::RangeInclusive<usize> = 1..=32;
+const NONCE_BYTES: std::ops::RangeInclusive<usize> = 1..=32;
 
 /// No discount takes the price below this.
 const FLOOR_BITS: u32 = 12;
 /// Each doubling of an article's blobs beyond this costs one bit (UN-RFC 0027 §4.5).
-const FREE_BLOB_OCTETS: usize = 65536;
+const FREE_BLOB_BYTES: usize = 65536;
 
 /// The bits that a `Proof-Of-Work` header claims, if the work bears them out.
 pub(super) fn stamp_value(header: &str, canonical_digest: &[u8; 32]) -> Option<u32> {
     let (claimed, nonce) = parse_proof(header, ["sha256", "bits=", "nonce="])?;
     let claimed = u32::try_from(claimed).ok()?;
     let work = leading_zeros(&sha256(&[STAMP_LABEL, canonical_digest, &nonce]));
-    (NONCE_OCTETS.contains(&nonce.len()) && work >= claimed).then_some(claimed)
+    (NONCE_BYTES.contains(&nonce.len()) && work >= claimed).then_some(claimed)
 }
 
 fn leading_zeros(digest: &[u8; 32]) -> u32 {
-    let first_set = digest.iter().zip(0..).find(|&(&octet, _)| octet != 0);
-    first_set.map_or(256, |(octet, index)| index * 8 + octet.leading_zeros())
+    let first_set = digest.iter().zip(0..).find(|&(&byte, _)| byte != 0);
+    first_set.map_or(256, |(byte, index)| index * 8 + byte.leading_zeros())
 }
 
 /// What one node asks of one article, at any level of ripening.
@@ -82,9 +82,9 @@ fn is_sealed_to_an_inbox(article: &Article) -> bool {
 }
 
 /// An unripe key, where it is let in at all, pays as one at level 0.
-fn price(base_bits: u32, level: Option<u8>, blob_octets: usize) -> u32 {
+fn price(base_bits: u32, level: Option<u8>, blob_bytes: usize) -> u32 {
     let surcharge = 6 - 2 * i32::from(level.unwrap_or(0));
-    let blob_bits = blob_octets.div_ceil(FREE_BLOB_OCTETS).next_power_of_two().ilog2();
+    let blob_bits = blob_bytes.div_ceil(FREE_BLOB_BYTES).next_power_of_two().ilog2();
     base_bits.saturating_add_signed(surcharge).max(FLOOR_BITS).saturating_add(blob_bits)
 }
 
@@ -102,6 +102,6 @@ mod tests {
     #[test]
     fn each_doubling_of_blobs_costs_a_bit() {
         let sizes = [65_536, 65_537, 131_072, 131_073, 8 << 20];
-        assert_eq!(sizes.map(|octets| price(0, None, octets)), [12, 13, 13, 14, 19]);
+        assert_eq!(sizes.map(|bytes| price(0, None, bytes)), [12, 13, 13, 14, 19]);
     }
 }

@@ -139,7 +139,7 @@ fn seconds_into_day(clock: &str) -> Option<Timestamp> {
     let hhmmss = CLOCKS.iter().find_map(|(shape, scale)| Some(digits_in_shape(whole, shape)? * scale))?;
     let [hour, minute, second] = [hhmmss / 10_000, hhmmss / 100 % 100, hhmmss % 100].map(Timestamp::from);
     let is_valid =
-        hour < 24 && minute < 60 && second < 60 && fraction.bytes().all(|octet| octet.is_ascii_digit());
+        hour < 24 && minute < 60 && second < 60 && fraction.bytes().all(|byte| byte.is_ascii_digit());
     let has_microseconds = fraction.bytes().take(6).any(|digit| digit != b'0');
     is_valid.then_some(hour * HOUR + minute * MINUTE + second + Timestamp::from(has_microseconds))
 }

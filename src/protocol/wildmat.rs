@@ -38,7 +38,7 @@ pub enum ParseWildmatError {
     #[error("the pattern has an empty part; look for a stray comma or !")]
     EmptyElement,
     /// One element is longer than a command could carry.
-    #[error("a part of the pattern is longer than {MAX_ELEMENT} octets")]
+    #[error("a part of the pattern is longer than {MAX_ELEMENT} bytes")]
     ElementTooLong,
 }
 

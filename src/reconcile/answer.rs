@@ -1,6 +1,6 @@
 //! The answering side (UN-RFC 0040 §4.3).
 
-use super::wire::{self, Claim, Line};
+use super::wire::{self, Line, Statement};
 use super::{Index, Range};
 
 /// A differing range with at most this many items is listed rather than split.
@@ -21,7 +21,7 @@ impl Answer {
         Self { asked: request.into_iter(), listing: None }
     }
 
-    /// Appends lines until `out` holds about `size` octets. Returns whether the answer is complete.
+    /// Appends lines until `out` holds about `size` bytes. Returns whether the answer is complete.
     ///
     /// Every call must be given the same items, since a list's count is stated before its lines.
     pub fn write(&mut self, index: &Index, out: &mut Vec<u8>, size: usize) -> bool {
@@ -30,11 +30,11 @@ impl Answer {
                 self.list(index, range, count, out, size);
                 continue;
             }
-            let Some((range, claim)) = self.asked.next() else { break };
+            let Some((range, statement)) = self.asked.next() else { break };
             let ours = index.summary(range);
-            match claim {
-                Claim::Fingerprint(theirs) if ours.matches(&theirs) => wire::write_same(out, range),
-                Claim::Fingerprint(_) if ours.count > LISTED_UP_TO => {
+            match statement {
+                Statement::Fingerprint(theirs) if ours.matches(&theirs) => wire::write_same(out, range),
+                Statement::Fingerprint(_) if ours.count > LISTED_UP_TO => {
                     for part in range.split(SPLIT_BITS) {
                         wire::write_fingerprint(out, part, &index.summary(part).fingerprint());
                     }

@@ -5,7 +5,7 @@
 
 use super::answer::SPLIT_BITS;
 use super::exchange::differences;
-use super::wire::{self, Claim, Line};
+use super::wire::{self, Line, Statement};
 use super::{Difference, ExchangeError, Fingerprint, Item, Range, Scope, Summary};
 
 /// No items have this hash.
@@ -105,11 +105,13 @@ fn parts(
     let items = match side {
         Side::Listed(items) => items,
         Side::Unasked(_) => match answer.next() {
-            Some((listed, Claim::List(items))) if listed == range => items,
+            Some((listed, Statement::List(items))) if listed == range => items,
             first => {
                 let mut lines = first.into_iter().chain(answer);
                 let part = |part| match lines.next() {
-                    Some((stated, Claim::Fingerprint(fingerprint))) if stated == part && part != range => {
+                    Some((stated, Statement::Fingerprint(fingerprint)))
+                        if stated == part && part != range =>
+                    {
                         Ok(Side::Unasked(Some(fingerprint)))
                     }
                     _ => Err(ExchangeError::Unasked),

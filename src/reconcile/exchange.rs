@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use super::answer::SPLIT_BITS;
 use super::plan::{self, Step};
-use super::wire::{self, Claim, Line, WireError};
+use super::wire::{self, Line, Statement, WireError};
 use super::{Difference, Division, Fingerprint, Index, Item, Range, Scope, Settled};
 
 /// A range in which fewer items are lacking is listed whoever else is filling it.
@@ -69,13 +69,13 @@ pub struct Cost {
     pub round_trips: u32,
     /// Requests made.
     pub requests: u64,
-    /// Octets of range lines, both ways.
-    pub octets: u64,
+    /// Bytes of range lines, both ways.
+    pub bytes: u64,
 }
 
 /// One message to send. It is handed back with its answer.
 #[derive(Debug)]
-pub struct Request {
+pub struct RangeRequest {
     /// The range lines.
     pub block: Vec<u8>,
     asked: Vec<Asked>,
@@ -175,7 +175,7 @@ impl Exchange {
     }
 
     /// The next request, or None until more answers are in. With none outstanding, None means the end.
-    pub fn next_request(&mut self, index: &Index) -> Option<Request> {
+    pub fn next_request(&mut self, index: &Index) -> Option<RangeRequest> {
         if self.requests_ahead >= self.limits.requests_ahead
             || self.lacking_ahead >= self.limits.lacking_ahead
         {
@@ -244,15 +244,20 @@ impl Exchange {
         self.requests_ahead += 1;
         self.lacking_ahead += lacking;
         self.cost.requests += 1;
-        self.cost.octets += block.len() as u64;
-        Some(Request { block, asked, lacking })
+        self.cost.bytes += block.len() as u64;
+        Some(RangeRequest { block, asked, lacking })
     }
 
     /// Takes in the answer to `request`.
-    pub fn absorb(&mut self, index: &Index, request: Request, answer: &[u8]) -> Result<(), ExchangeError> {
+    pub fn absorb(
+        &mut self,
+        index: &Index,
+        request: RangeRequest,
+        answer: &[u8],
+    ) -> Result<(), ExchangeError> {
         self.requests_ahead -= 1;
         self.lacking_ahead -= request.lacking;
-        self.cost.octets += answer.len() as u64;
+        self.cost.bytes += answer.len() as u64;
         let mut lines = wire::parse_answer(answer)?.into_iter();
         for asked in &request.asked {
             // The lines must cover the range exactly: a part passed over would count as equal.
@@ -281,24 +286,24 @@ impl Exchange {
         &mut self,
         index: &Index,
         asked: &Asked,
-        (range, claim): Line,
+        (range, statement): Line,
     ) -> Result<(), ExchangeError> {
         if asked.round == 1 {
-            self.their_items = self.their_items.saturating_add(match &claim {
-                Claim::List(items) => items.len() as u64,
-                Claim::Fingerprint(theirs) => theirs.count,
-                Claim::Same => asked.stated.map_or(0, |stated| stated.count),
+            self.their_items = self.their_items.saturating_add(match &statement {
+                Statement::List(items) => items.len() as u64,
+                Statement::Fingerprint(theirs) => theirs.count,
+                Statement::Same => asked.stated.map_or(0, |stated| stated.count),
             });
         }
-        match claim {
-            Claim::List(items) => {
+        match statement {
+            Statement::List(items) => {
                 self.items_listed += items.len() as u64;
                 self.listed.push_back((range, items));
             }
             _ if asked.stated.is_none() => return Err(ExchangeError::Unasked),
-            Claim::Same => {}
-            Claim::Fingerprint(_) if range == asked.range => return Err(ExchangeError::Unasked),
-            Claim::Fingerprint(theirs) => {
+            Statement::Same => {}
+            Statement::Fingerprint(_) if range == asked.range => return Err(ExchangeError::Unasked),
+            Statement::Fingerprint(theirs) => {
                 let ours = self.settled.expected(index, range);
                 if ours.matches(&theirs) {
                     return Ok(());

@@ -23,12 +23,12 @@ impl Key {
         Self::from_bytes(Sha256::digest(group).into())
     }
 
-    /// Reads big-endian octets.
-    pub fn from_bytes(octets: [u8; 32]) -> Self {
-        Self(U256::from_be_bytes(octets))
+    /// Reads big-endian bytes.
+    pub fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(U256::from_be_bytes(bytes))
     }
 
-    /// The big-endian octets.
+    /// The big-endian bytes.
     pub fn to_bytes(self) -> [u8; 32] {
         self.0.to_be_bytes()
     }

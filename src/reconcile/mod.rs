@@ -29,7 +29,7 @@ pub mod wire;
 pub use answer::Answer;
 pub use compare::Comparison;
 pub use division::Division;
-pub use exchange::{Cost, Exchange, ExchangeError, Findings, Limits, Request};
+pub use exchange::{Cost, Exchange, ExchangeError, Findings, Limits, RangeRequest};
 pub use index::Index;
 pub use item::{Difference, Item, Key};
 pub use local::{in_process, run_in_process};

@@ -85,7 +85,7 @@ impl Scope {
         prefixes.iter().map(|prefix| Range::with_prefix(prefix)).collect()
     }
 
-    /// What a node says that it carries. Prefixes that cannot be read count as no claim.
+    /// What a node says that it carries. Prefixes that cannot be read count as no statement.
     pub fn of(node: &NodeInfo) -> Self {
         node.key_bound
             .as_ref()

@@ -7,14 +7,14 @@ use crate::protocol::MessageId;
 pub const MAX_RANGES: usize = 4096;
 /// The most listed items in one message.
 pub const MAX_ITEMS: usize = 262_144;
-/// The most octets in one message.
-pub const MAX_OCTETS: usize = 16 << 20;
+/// The most bytes in one message.
+pub const MAX_BYTES: usize = 16 << 20;
 /// The most messages that a stranger may send on one connection.
 pub const READER_ROUNDS: usize = 64;
 
 /// What one side says of a range.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Claim {
+pub enum Statement {
     /// `F`: the fingerprint of its items there.
     Fingerprint(Fingerprint),
     /// `L`: its items there, ascending.
@@ -23,8 +23,8 @@ pub enum Claim {
     Same,
 }
 
-/// A range and the claim about it.
-pub type Line = (Range, Claim);
+/// A range and the statement about it.
+pub type Line = (Range, Statement);
 
 /// Why a block is no message. `line` counts from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -86,21 +86,21 @@ impl<'a> Parser<'a> {
             };
             let ascends = lines.last().is_none_or(|(before, _)| before.last() < first);
             let range = Range::new(first, last).filter(|_| ascends).ok_or(Fault::Order)?;
-            let claim = match text {
-                b"=" if is_answer => Claim::Same,
+            let statement = match text {
+                b"=" if is_answer => Statement::Same,
                 b"=" => return Err(Fault::SameInRequest),
-                [b'F', b' ', rest @ ..] => Claim::Fingerprint(fingerprint(rest).ok_or(Fault::Malformed)?),
+                [b'F', b' ', rest @ ..] => Statement::Fingerprint(fingerprint(rest).ok_or(Fault::Malformed)?),
                 [b'L', b' ', count @ ..] => {
                     let count = usize::try_from(number(count).ok_or(Fault::Malformed)?).unwrap_or(usize::MAX);
                     room = room.checked_sub(count).ok_or(Fault::TooLarge)?;
-                    Claim::List(self.items(range, count).ok_or(Fault::Item)?)
+                    Statement::List(self.items(range, count).ok_or(Fault::Item)?)
                 }
                 _ => return Err(Fault::Malformed),
             };
             if lines.len() == MAX_RANGES {
                 return Err(Fault::TooLarge);
             }
-            lines.push((range, claim));
+            lines.push((range, statement));
         }
         Ok(lines)
     }
@@ -186,8 +186,8 @@ fn write_range(out: &mut Vec<u8>, range: Range) {
     }
 }
 
-fn write_hex<const N: usize>(out: &mut Vec<u8>, octets: &[u8; N]) {
-    out.extend_from_slice(const_hex::Buffer::<N>::new().format(octets).as_bytes());
+fn write_hex<const N: usize>(out: &mut Vec<u8>, bytes: &[u8; N]) {
+    out.extend_from_slice(const_hex::Buffer::<N>::new().format(bytes).as_bytes());
     out.push(b' ');
 }
 

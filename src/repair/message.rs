@@ -62,10 +62,10 @@ pub struct Span {
 
 /// What one side says of a range. A range that is settled is left out.
 ///
-/// Fingerprints and ids stay text here: any text is a valid claim, which simply matches nothing.
+/// Fingerprints and ids stay text here: any text is a valid summary, which simply matches nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
-pub enum Claim {
+pub enum SpanSummary {
     /// The fingerprint of its items there.
     Fingerprint {
         /// Where.
@@ -82,7 +82,7 @@ pub enum Claim {
     },
 }
 
-impl Claim {
+impl SpanSummary {
     /// The range that it is about.
     pub fn range(&self) -> &Span {
         let (Self::Fingerprint { range, .. } | Self::IdList { range, .. }) = self;
@@ -90,11 +90,11 @@ impl Claim {
     }
 }
 
-/// A request's claims, or the whole of an answer.
+/// A request's summaries, or the whole of an answer.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
-    /// The claims.
-    pub ranges: Vec<Claim>,
+    /// The summaries.
+    pub ranges: Vec<SpanSummary>,
 }
 
 /// The body of `POST /negentropy`.
@@ -102,6 +102,6 @@ pub struct Message {
 pub struct Round {
     /// The set of articles, such as `news:*`.
     pub target: String,
-    /// The asking side's claims.
+    /// The asking side's summaries.
     pub message: Message,
 }

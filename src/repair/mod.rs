@@ -5,9 +5,9 @@
 //! rather than at keys, and an item has no versions; so the two share no code.
 //!
 //! ```
-//! use instep::repair::{Item, Search, Timeline, respond};
+//! use instep::repair::{DatedId, Search, Timeline, respond};
 //!
-//! let post = Item::of(1_800_000_000, &"<abc@example>".parse().unwrap());
+//! let post = DatedId::of(1_800_000_000, &"<abc@example>".parse().unwrap());
 //! let (ours, theirs) = (Timeline::default(), Timeline::from_iter([post]));
 //! let mut search = Search::since(None, &ours);
 //! while let Some(request) = search.next_request(&ours) {
@@ -21,10 +21,10 @@ mod respond;
 mod search;
 mod timeline;
 
-pub use message::{Bound, Claim, Digest, Message, Round, Span};
+pub use message::{Bound, Digest, Message, Round, Span, SpanSummary};
 pub use respond::{TooMuchWork, respond};
 pub use search::{Found, Search};
-pub use timeline::{Item, Timeline};
+pub use timeline::{DatedId, Timeline};
 
 /// A range with at most this many items is listed, and a larger one is split into this many parts.
 const FAN_OUT: usize = 16;

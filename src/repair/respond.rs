@@ -1,12 +1,12 @@
 //! The answering side, which keeps no state between rounds.
 
 use super::timeline::list;
-use super::{Claim, Digest, FAN_OUT, Message, Span, Timeline};
+use super::{Digest, FAN_OUT, Message, Span, SpanSummary, Timeline};
 
-/// An answer has about this many ids and claims at most, and then one for each claim left: some 5 MB.
+/// An answer has about this many ids and summaries at most, and then one for each summary left: some 5 MB.
 const PAGE: usize = 65_536;
-/// A claim takes about as much room as this many ids.
-const CLAIM_SIZE: usize = 4;
+/// A summary takes about as much room as this many ids.
+const SUMMARY_SIZE: usize = 4;
 
 /// A request whose ranges overlap so much that they cover the set several times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,21 +20,25 @@ pub struct TooMuchWork;
 pub fn respond(timeline: &Timeline, request: &Message) -> Result<Message, TooMuchWork> {
     let mut work = 2 * timeline.within(&Span::default()).len() + PAGE;
     let (mut ranges, mut room) = (Vec::new(), PAGE);
-    for claim in &request.ranges {
-        let (range, items) = (claim.range(), timeline.within(claim.range()));
+    for summary in &request.ranges {
+        let (range, items) = (summary.range(), timeline.within(summary.range()));
         work = work.checked_sub(items.len()).ok_or(TooMuchWork)?;
-        let answer = match claim {
-            Claim::Fingerprint { fp, .. } if Digest::parse(fp) == Some(timeline.fingerprint(items)) => {
+        let answer = match summary {
+            SpanSummary::Fingerprint { fp, .. } if Digest::parse(fp) == Some(timeline.fingerprint(items)) => {
                 continue;
             }
-            Claim::IdList { .. } if items.len() <= room => vec![list(range.clone(), items)],
-            _ if room >= FAN_OUT * (FAN_OUT + CLAIM_SIZE) => timeline.split(range, items),
+            SpanSummary::IdList { .. } if items.len() <= room => vec![list(range.clone(), items)],
+            _ if room >= FAN_OUT * (FAN_OUT + SUMMARY_SIZE) => timeline.split(range, items),
             _ => {
-                vec![Claim::Fingerprint { range: range.clone(), fp: timeline.fingerprint(items).to_string() }]
+                vec![SpanSummary::Fingerprint {
+                    range: range.clone(),
+                    fp: timeline.fingerprint(items).to_string(),
+                }]
             }
         };
-        let size =
-            |claim: &Claim| CLAIM_SIZE + if let Claim::IdList { ids, .. } = claim { ids.len() } else { 0 };
+        let size = |summary: &SpanSummary| {
+            SUMMARY_SIZE + if let SpanSummary::IdList { ids, .. } = summary { ids.len() } else { 0 }
+        };
         room = room.saturating_sub(answer.iter().map(size).sum());
         ranges.extend(answer);
     }

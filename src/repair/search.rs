@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Claim, Digest, Item, Message, Span, Timeline};
+use super::{DatedId, Digest, Message, Span, SpanSummary, Timeline};
 use crate::protocol::Timestamp;
 
 /// The opening ranges hold up to this many items.
@@ -11,7 +11,7 @@ const CELL_ITEMS: usize = 2048;
 const CLAIMS: usize = 1024;
 /// Requests in one search.
 const MOST_REQUESTS: u32 = 256;
-/// Ids that one search may find, and claims that it may have open.
+/// Ids that one search may find, and summaries that it may have open.
 const MOST_FOUND: usize = 2_000_000;
 const MOST_OPEN: usize = 200_000;
 
@@ -21,7 +21,7 @@ pub struct Found {
     /// Ids that only the other side has.
     pub need: Vec<Digest>,
     /// Items that only we have.
-    pub have: Vec<Item>,
+    pub have: Vec<DatedId>,
     /// The requests made.
     pub rounds: u32,
     /// False if a limit was reached first. What was found still holds.
@@ -31,7 +31,7 @@ pub struct Found {
 /// One search for the differences between our timeline and a server's.
 pub struct Search {
     window: Span,
-    open: Vec<Claim>,
+    open: Vec<SpanSummary>,
     /// Ranges to split when their turn comes.
     differing: Vec<Span>,
     found: Found,
@@ -85,18 +85,20 @@ impl Search {
     /// the search as incomplete.
     pub fn absorb(&mut self, ours: &Timeline, answer: Message) {
         let mut unspoken = ours.within(&self.window).len();
-        for claim in answer.ranges {
-            let items = ours.within(claim.range());
-            let Some(rest) = unspoken.checked_sub(items.len()).filter(|_| claim.range().lo >= self.window.lo)
+        for summary in answer.ranges {
+            let items = ours.within(summary.range());
+            let Some(rest) =
+                unspoken.checked_sub(items.len()).filter(|_| summary.range().lo >= self.window.lo)
             else {
                 self.found.rounds = MOST_REQUESTS;
                 return self.differing.push(self.window.clone());
             };
             unspoken = rest;
-            match claim {
-                Claim::Fingerprint { fp, .. } if Digest::parse(&fp) == Some(ours.fingerprint(items)) => {}
-                Claim::Fingerprint { range, .. } => self.differing.push(range),
-                Claim::IdList { ids, .. } => {
+            match summary {
+                SpanSummary::Fingerprint { fp, .. }
+                    if Digest::parse(&fp) == Some(ours.fingerprint(items)) => {}
+                SpanSummary::Fingerprint { range, .. } => self.differing.push(range),
+                SpanSummary::IdList { ids, .. } => {
                     let theirs: Vec<_> = ids.iter().filter_map(|id| Digest::parse(id)).collect();
                     let (listed, held): (HashSet<_>, HashSet<_>) =
                         (theirs.iter().collect(), items.iter().map(|item| &item.id).collect());
@@ -114,7 +116,7 @@ impl Search {
 }
 
 /// Adds the times at which to cut `items` into cells, ascending.
-fn cut(items: &[Item], cuts: &mut Vec<Timestamp>) {
+fn cut(items: &[DatedId], cuts: &mut Vec<Timestamp>) {
     let ([first, .., last], true) = (items, items.len() > CELL_ITEMS) else { return };
     // The roundest time between the two: the bits that they share, and then a one.
     let Some(bit) = (first.time ^ last.time).cast_unsigned().checked_ilog2() else { return };

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use sha2::{Digest as _, Sha256};
 
-use super::{Bound, Claim, Digest, FAN_OUT, Span};
+use super::{Bound, Digest, FAN_OUT, Span, SpanSummary};
 use crate::protocol::{MessageId, Timestamp};
 
 /// Smaller ranges are hashed anew each time.
@@ -14,14 +14,14 @@ const MOST_CACHED: usize = 65_536;
 
 /// One article.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Item {
+pub struct DatedId {
     /// Its `Date`.
     pub time: Timestamp,
     /// The SHA-256 of its Message-ID.
     pub id: Digest,
 }
 
-impl Item {
+impl DatedId {
     /// The item of an article.
     pub fn of(date: Timestamp, id: &MessageId) -> Self {
         Self { time: date, id: Digest(id.digest()) }
@@ -37,18 +37,18 @@ impl Item {
 }
 
 /// Fingerprints by the first and last item that they cover.
-type Cache = HashMap<(Item, Item), Digest>;
+type Cache = HashMap<(DatedId, DatedId), Digest>;
 
 /// A sorted set of items.
 #[derive(Default)]
 pub struct Timeline {
-    items: Vec<Item>,
+    items: Vec<DatedId>,
     cache: Mutex<Cache>,
 }
 
 impl Timeline {
     /// The items in a range. An inverted range has none.
-    pub fn within(&self, range: &Span) -> &[Item] {
+    pub fn within(&self, range: &Span) -> &[DatedId] {
         let place = |bound: &Option<Bound>, otherwise| {
             bound.as_ref().map_or(otherwise, |bound| self.items.partition_point(|item| item.is_before(bound)))
         };
@@ -56,7 +56,7 @@ impl Timeline {
     }
 
     /// Adds and removes items. This moves the items after the earliest change once, so give many at a time.
-    pub fn change(&mut self, mut added: Vec<Item>, mut removed: Vec<Item>) {
+    pub fn change(&mut self, mut added: Vec<DatedId>, mut removed: Vec<DatedId>) {
         added.retain(|item| self.items.binary_search(item).is_err());
         removed.sort_unstable();
         let mut changed = [added.as_slice(), &removed].concat();
@@ -74,7 +74,7 @@ impl Timeline {
     }
 
     /// The fingerprint of a run of our own items.
-    pub(super) fn fingerprint(&self, items: &[Item]) -> Digest {
+    pub(super) fn fingerprint(&self, items: &[DatedId]) -> Digest {
         let [first, .., last] = *items else { return hash(items) };
         if items.len() < CACHED_FROM {
             return hash(items);
@@ -91,21 +91,21 @@ impl Timeline {
     }
 
     /// Lists few items, and gives the fingerprint of more.
-    pub(super) fn describe(&self, range: Span, items: &[Item]) -> Claim {
+    pub(super) fn describe(&self, range: Span, items: &[DatedId]) -> SpanSummary {
         if items.len() <= FAN_OUT {
             list(range, items)
         } else {
-            Claim::Fingerprint { range, fp: self.fingerprint(items).to_string() }
+            SpanSummary::Fingerprint { range, fp: self.fingerprint(items).to_string() }
         }
     }
 
     /// Describes equal runs of the items in `range`, each beginning at an item.
-    pub(super) fn split(&self, range: &Span, items: &[Item]) -> Vec<Claim> {
+    pub(super) fn split(&self, range: &Span, items: &[DatedId]) -> Vec<SpanSummary> {
         if items.is_empty() {
             return vec![list(range.clone(), items)];
         }
         let runs: Vec<_> = items.chunks(items.len().div_ceil(FAN_OUT)).collect();
-        let describe = |(at, run): (usize, &&[Item])| {
+        let describe = |(at, run): (usize, &&[DatedId])| {
             let lo = if at == 0 { range.lo.clone() } else { Some(run[0].bound()) };
             let hi = runs.get(at + 1).map_or_else(|| range.hi.clone(), |next| Some(next[0].bound()));
             self.describe(Span { lo, hi }, run)
@@ -118,11 +118,11 @@ impl Timeline {
     }
 }
 
-pub(super) fn list(range: Span, items: &[Item]) -> Claim {
-    Claim::IdList { range, ids: items.iter().map(|item| item.id.to_string()).collect() }
+pub(super) fn list(range: Span, items: &[DatedId]) -> SpanSummary {
+    SpanSummary::IdList { range, ids: items.iter().map(|item| item.id.to_string()).collect() }
 }
 
-fn hash(items: &[Item]) -> Digest {
+fn hash(items: &[DatedId]) -> Digest {
     let mut hasher = Sha256::new_with_prefix((items.len() as u64).to_le_bytes());
     let mut text = Vec::new();
     for run in items.chunks(256) {
@@ -133,8 +133,8 @@ fn hash(items: &[Item]) -> Digest {
     Digest(hasher.finalize().into())
 }
 
-impl FromIterator<Item> for Timeline {
-    fn from_iter<I: IntoIterator<Item = Item>>(items: I) -> Self {
+impl FromIterator<DatedId> for Timeline {
+    fn from_iter<I: IntoIterator<Item = DatedId>>(items: I) -> Self {
         let mut items: Vec<_> = items.into_iter().collect();
         items.sort_unstable();
         items.dedup();

@@ -16,7 +16,7 @@ fn count_key(segment: u32) -> Vec<u8> {
 
 /// One stored article. `G` is the text of its Group ID, borrowed when reading.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Record<G> {
+pub struct CatalogRecord<G> {
     /// Its packed Message-ID.
     pub id: [u8; 20],
     /// Its group.
@@ -42,9 +42,9 @@ impl Catalog {
     }
 
     /// Adds records whose articles are on disk.
-    pub fn append(&self, records: &[Record<String>]) -> Result<(), StoreError> {
+    pub fn append(&self, records: &[CatalogRecord<String>]) -> Result<(), StoreError> {
         let by_segment = records.chunk_by(|a, b| a.location.segment() == b.location.segment());
-        // Room was made sure of when the articles were written; these few octets must not be left out.
+        // Room was made sure of when the articles were written; these few bytes must not be left out.
         self.store.guarded(|| {
             for records in by_segment {
                 let (segment, mut batch) = (records[0].location.segment(), sled::Batch::default());
@@ -59,10 +59,10 @@ impl Catalog {
     }
 
     /// Goes through the records of one segment, in the order written.
-    pub fn scan(&self, segment: u32, mut visit: impl FnMut(Record<&str>)) -> Result<(), StoreError> {
+    pub fn scan(&self, segment: u32, mut visit: impl FnMut(CatalogRecord<&str>)) -> Result<(), StoreError> {
         self.store.guarded(|| {
             for pack in self.packs(segment) {
-                postcard::from_bytes::<Vec<Record<&str>>>(&pack?.1)?.into_iter().for_each(&mut visit);
+                postcard::from_bytes::<Vec<CatalogRecord<&str>>>(&pack?.1)?.into_iter().for_each(&mut visit);
             }
             Ok(())
         })
@@ -70,7 +70,7 @@ impl Catalog {
 
     /// Like [`Self::scan`], while nothing is being written. Fails if records have gone missing, which sled
     /// does not report.
-    pub fn replay(&self, segment: u32, mut visit: impl FnMut(Record<&str>)) -> Result<(), StoreError> {
+    pub fn replay(&self, segment: u32, mut visit: impl FnMut(CatalogRecord<&str>)) -> Result<(), StoreError> {
         let mut found = 0;
         self.scan(segment, |record| {
             found += 1;
@@ -127,7 +127,13 @@ mod tests {
         let catalog = Catalog::open(&Store::open(directory.path()).unwrap()).unwrap();
         let location = Location::start_of(3);
         catalog
-            .append(&[Record { id: [1; 20], group: "a@b".into(), location, received: 0, expires: None }])
+            .append(&[CatalogRecord {
+                id: [1; 20],
+                group: "a@b".into(),
+                location,
+                received: 0,
+                expires: None,
+            }])
             .unwrap();
         assert_eq!(catalog.segments().unwrap(), [3]);
         catalog.replay(3, |record| assert_eq!(record.group, "a@b")).unwrap();

@@ -9,7 +9,7 @@ use super::milestone::Milestone;
 use super::{FORMAT, FORMAT_NAME, StoreError, decode, directory, encode};
 
 /// sled's cache counts only part of what it allocates, so this is several times as much in practice.
-const CACHE_OCTETS: u64 = 4 << 20;
+const CACHE_BYTES: u64 = 4 << 20;
 /// The threads of a database that has just been closed hold its lock a little longer.
 const LOCK_TRIES: u32 = 250;
 const LOCK_PAUSE: Duration = Duration::from_millis(20);
@@ -53,7 +53,7 @@ pub(super) fn open(path: &Path) -> Result<Database, StoreError> {
 
 pub(super) fn open_unchecked(path: &Path) -> Result<sled::Db, StoreError> {
     remove_unfinished_files(path)?;
-    let config = || sled::Config::new().path(path).cache_capacity(CACHE_OCTETS).flush_every_ms(Some(2000));
+    let config = || sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(Some(2000));
     for _ in 0..LOCK_TRIES {
         match config().open() {
             Err(sled::Error::Io(error)) if error.to_string().contains("could not acquire lock") => {

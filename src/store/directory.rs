@@ -48,8 +48,8 @@ impl Directory {
         self.path.join(STATE)
     }
 
-    pub fn ensure_room(&self, octets: u64) -> Result<(), StoreError> {
-        if fs4::available_space(&self.path)? < octets { Err(StoreError::Full) } else { Ok(()) }
+    pub fn ensure_room(&self, bytes: u64) -> Result<(), StoreError> {
+        if fs4::available_space(&self.path)? < bytes { Err(StoreError::Full) } else { Ok(()) }
     }
 
     /// Leaves word for the next opening. If that fails, the same damage will be met again.

@@ -24,8 +24,8 @@ impl IndexPages {
     /// Opens the pages and reads them.
     pub fn load(store: &Store) -> Result<(Self, Index), StoreError> {
         let tree = store.tree("index")?;
-        let part = |first_octet: u8| {
-            let start = [first_octet];
+        let part = |first_byte: u8| {
+            let start = [first_byte];
             let pages = walk(&tree, start, |key| key.starts_with(&start))
                 .map(|page| store.guarded(|| decode::<Vec<Item>>(&page?.1)));
             Ok::<Index, StoreError>(pages.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())

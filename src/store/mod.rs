@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 pub use arrivals::{Arrival, Arrivals};
-pub use catalog::{Catalog, Record};
+pub use catalog::{Catalog, CatalogRecord};
 pub use dated_set::DatedSet;
 pub use dates::{Dated, Dates};
 pub use error::StoreError;
@@ -49,7 +49,7 @@ use self::milestone::Milestone;
 const FORMAT: u32 = 2;
 const FORMAT_NAME: &str = "format";
 /// sled does not survive a failed write, so writing stops while less than this is free.
-const RESERVE_OCTETS: u64 = 32 << 20;
+const RESERVE_BYTES: u64 = 32 << 20;
 
 /// Work that is owed after a loss. It stays noted until it has been done.
 #[derive(Clone, Copy, Debug)]
@@ -89,12 +89,12 @@ impl Store {
     /// Opens or creates the store in `data_dir`. A damaged one is moved aside first, and then salvaged.
     pub fn open(data_dir: &Path) -> Result<Self, StoreError> {
         let directory = Directory::lock(data_dir)?;
-        directory.ensure_room(RESERVE_OCTETS)?;
+        directory.ensure_room(RESERVE_BYTES)?;
         let was_deleted = directory.was_used && database::is_new(&directory.state());
         let mut opened = directory.check_mark().and_then(|()| database::open(&directory.state()));
         if let Err(StoreError::Damaged(cause)) = &opened {
             // A write that fails while sled recovers can look like damage.
-            directory.ensure_room(RESERVE_OCTETS)?;
+            directory.ensure_room(RESERVE_BYTES)?;
             let moved_to = directory.move_state_aside()?;
             let moved_to = moved_to.display();
             tracing::error!(%cause, %moved_to, "the store is damaged; keeping what is intact, and rebuilding the rest from home and peers");
@@ -166,17 +166,17 @@ impl Store {
             db_file.sync()
         };
         // Counting is a write too, and is not worth the reserve.
-        let has_room = self.0.directory.ensure_room(RESERVE_OCTETS).is_ok();
+        let has_room = self.0.directory.ensure_room(RESERVE_BYTES).is_ok();
         self.guarded(|| if has_room { milestone.lock().pass(db, sync) } else { sync() })
     }
 
     /// Fails while the disk is too full to write to, and for good once the store has been deleted.
     pub fn ensure_writable(&self) -> Result<(), StoreError> {
         self.guarded(|| self.0.db_file.ensure_in_place())?;
-        self.0.directory.ensure_room(RESERVE_OCTETS)
+        self.0.directory.ensure_room(RESERVE_BYTES)
     }
 
-    /// The octets that the store takes up.
+    /// The bytes that the store takes up.
     pub fn size_on_disk(&self) -> u64 {
         directory::size_of(&self.0.directory.state())
     }
@@ -253,6 +253,6 @@ fn encode<T: Serialize>(value: &T) -> Vec<u8> {
     postcard::to_stdvec(value).expect("stored types have a known length and no failing serializer")
 }
 
-fn decode<T: DeserializeOwned>(octets: &[u8]) -> Result<T, StoreError> {
-    Ok(postcard::from_bytes(octets)?)
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
+    Ok(postcard::from_bytes(bytes)?)
 }

@@ -40,12 +40,12 @@ impl Location {
         (u64::from_be_bytes(self.0) >> (OFFSET_BITS + BLOCKS_BITS)) as u32
     }
 
-    /// The octets that it takes up, rounded up.
+    /// The bytes that it takes up, rounded up.
     pub fn size(self) -> u64 {
         u64::from(self.0[7]) * BLOCK as u64
     }
 
-    /// Octets that sort in the order of writing.
+    /// Bytes that sort in the order of writing.
     pub(super) fn to_bytes(self) -> [u8; 8] {
         self.0
     }
@@ -90,7 +90,7 @@ impl Spool {
         // Appending to such a one would put new articles where the catalog expects the old.
         let (length, synced) = (file.metadata()?.len(), self.store.get(&length_name(number))?.unwrap_or(0));
         if length < synced {
-            let cause = format!("segment {number} has {length} of its {synced} octets");
+            let cause = format!("segment {number} has {length} of its {synced} bytes");
             return self.store.guarded(|| Err(StoreError::Damaged(cause)));
         }
         Ok(Segment { store: self.store.clone(), number, file, is_failing: AtomicBool::new(false) })
@@ -136,24 +136,24 @@ impl Segment {
     ) -> Result<Vec<Location>, StoreError> {
         self.store.ensure_writable()?;
         let start = self.file.metadata()?.len();
-        let (mut octets, mut locations) = (Vec::new(), Vec::new());
+        let (mut bytes, mut locations) = (Vec::new(), Vec::new());
         for article in articles {
-            let offset = start + octets.len() as u64;
+            let offset = start + bytes.len() as u64;
             if offset >= 1 << OFFSET_BITS {
                 break;
             }
             locations.push(Location::new(self.number, offset, HEADER + article.len()));
-            octets.extend((article.len() as u32).to_be_bytes());
-            octets.extend(crc32fast::hash(article).to_be_bytes());
-            octets.extend_from_slice(article);
+            bytes.extend((article.len() as u32).to_be_bytes());
+            bytes.extend(crc32fast::hash(article).to_be_bytes());
+            bytes.extend_from_slice(article);
         }
-        self.write(&octets, start)?;
+        self.write(&bytes, start)?;
         Ok(locations)
     }
 
     /// A failure here harms nothing that is stored, so the store stays open for reading.
-    fn write(&self, octets: &[u8], start: u64) -> Result<(), StoreError> {
-        let written = self.file.write_all_at(octets, start).map_err(StoreError::from);
+    fn write(&self, bytes: &[u8], start: u64) -> Result<(), StoreError> {
+        let written = self.file.write_all_at(bytes, start).map_err(StoreError::from);
         let was_failing = self.is_failing.swap(written.is_err(), Ordering::Relaxed);
         written.inspect_err(|error| {
             // This only gives back space: the catalog never names what a failed write leaves behind.
@@ -192,7 +192,7 @@ impl Segment {
         self.file.read_exact_at(&mut content, 0)?;
         let (content, mut offset, mut articles) = (Bytes::from(content), 0, Vec::new());
         while offset < content.len().min(1 << OFFSET_BITS) {
-            // After a damaged record, the next one may begin at any octet.
+            // After a damaged record, the next one may begin at any byte.
             let Some(length) = intact_length(&content[offset..]) else {
                 offset += 1;
                 continue;
@@ -223,15 +223,15 @@ impl Segment {
     }
 }
 
-/// The article in the first `count` octets of a record, if it is whole and its checksum is right.
+/// The article in the first `count` bytes of a record, if it is whole and its checksum is right.
 fn unwrap(record: Vec<u8>, count: usize) -> Option<Bytes> {
     let length = intact_length(&record[..count])?;
     Some(Bytes::from(record).slice(HEADER..HEADER + length))
 }
 
-/// The length of the article whose record begins `octets`, if it is whole and its checksum is right.
-fn intact_length(octets: &[u8]) -> Option<usize> {
-    let (header, rest) = octets.split_first_chunk::<HEADER>()?;
+/// The length of the article whose record begins `bytes`, if it is whole and its checksum is right.
+fn intact_length(bytes: &[u8]) -> Option<usize> {
+    let (header, rest) = bytes.split_first_chunk::<HEADER>()?;
     let header = u64::from_be_bytes(*header);
     let length = Some((header >> 32) as usize).filter(|length| (1..=MAX_ARTICLE).contains(length))?;
     (crc32fast::hash(rest.get(..length)?) == header as u32).then_some(length)

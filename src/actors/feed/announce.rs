@@ -42,7 +42,7 @@ impl Origin<'_> {
 struct Share {
     peer: Arc<Peer>,
     entries: Vec<Entry>,
-    gave_way: bool,
+    overflowed: bool,
 }
 
 impl Shared {
@@ -101,7 +101,7 @@ impl Shared {
         let now = self.clock.now();
         let entry =
             |id: &MessageId| Entry::unread(id.clone(), now, origin.draw_due_time(self.network(), None, now));
-        let share = |peer| Share { peer, entries: ids.iter().map(entry).collect(), gave_way: false };
+        let share = |peer| Share { peer, entries: ids.iter().map(entry).collect(), overflowed: false };
         let shares = self.recipients(origin).into_iter().map(share).collect();
         // Those of a listing are not recorded, so that home's feed can still bring them.
         let is_fed = matches!(origin, Origin::HomesFeed);
@@ -128,7 +128,7 @@ impl Shared {
         let (network, now) = (self.network(), self.clock.now());
         let is_full = matches!(origin, Origin::Peer { is_filling: true, .. })
             || peer.outbound.totals().backlog() >= self.config.limits.backlog.get();
-        let (may_give_way, mut gave_way, mut entries) =
+        let (may_give_way, mut overflowed, mut entries) =
             (is_full && peer.is_reconciled(now), false, Vec::new());
         for &article in articles {
             let manifest = manifest_of(article, manifests);
@@ -141,7 +141,7 @@ impl Shared {
                 (_, Kind::Manifest)
                     if may_give_way && self.config.key_bound_names.contains(article.group()) =>
                 {
-                    gave_way = true;
+                    overflowed = true;
                     peer.metrics.dropped.inc();
                 }
                 (_, Kind::Manifest) => entries.push(queued(now)),
@@ -151,7 +151,7 @@ impl Shared {
                 _ => entries.push(queued(origin.draw_due_time(network, article.date(), now))),
             }
         }
-        Share { peer, entries, gave_way }
+        Share { peer, entries, overflowed }
     }
 
     /// Queues the shares, and then records `ids` as heard of. A crash in between lets them be heard of again.
@@ -169,11 +169,11 @@ impl Shared {
         for id in &fed {
             sources.extend(self.arrivals.get(id)?.and_then(|arrival| Some((id, arrival.source?))));
         }
-        for Share { peer, mut entries, gave_way } in shares {
+        for Share { peer, mut entries, overflowed } in shares {
             entries.retain(|entry| sources.get(&entry.id) != Some(&peer.config.name));
             offer::queue(&peer, entries)?;
-            if gave_way {
-                peer.outbound.set_gave_way(true)?;
+            if overflowed {
+                peer.outbound.set_overflowed(true)?;
             }
         }
         ids.retain(|id| !sources.contains_key(id));

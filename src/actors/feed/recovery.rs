@@ -44,7 +44,7 @@ impl Shared {
     fn offer_unreconciled_items(&self) -> Result<(), StoreError> {
         let now = self.clock.now();
         for peer in
-            self.peers().iter().filter(|peer| peer.outbound.totals().gave_way && !peer.is_reconciled(now))
+            self.peers().iter().filter(|peer| peer.outbound.totals().overflowed && !peer.is_reconciled(now))
         {
             let index = self.home.index().read().clone();
             tracing::warn!(
@@ -52,7 +52,7 @@ impl Shared {
                 "it cannot be reconciled with, so it is offered every manifest"
             );
             offer::queue(peer, index.items(Range::ALL).map(|item| Entry::queued(item.id.clone(), now, 0)))?;
-            peer.outbound.set_gave_way(false)?;
+            peer.outbound.set_overflowed(false)?;
         }
         Ok(())
     }

@@ -32,7 +32,7 @@ pub(in crate::actors) fn queue_differences(
     if differences.len() > room {
         peer.metrics.dropped.inc_by((differences.len() - room) as u64);
         differences.truncate(room);
-        peer.outbound.set_gave_way(true)?;
+        peer.outbound.set_overflowed(true)?;
     }
     let now = shared.clock.now();
     let entry = |difference: Difference| {

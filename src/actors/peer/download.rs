@@ -159,7 +159,7 @@ impl Pull {
         let narrowed = policy
             .refused_names()
             .fold(carried.to_string(), |pattern, refused| format!("{pattern},!{refused}"));
-        // The whole command must fit in 512 octets.
+        // The whole command must fit in 512 bytes.
         narrowed.parse().ok().filter(|_| narrowed.len() < 450).unwrap_or(pull)
     }
 

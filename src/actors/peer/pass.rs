@@ -58,7 +58,7 @@ impl Pass {
     pub fn due(shared: &Arc<Shared>, peer: &Arc<Peer>, now: Timestamp) -> Option<Self> {
         let schedule = peer.record.lock().schedule.clone();
         let backlog = peer.outbound.totals();
-        let overflowed = backlog.gave_way
+        let overflowed = backlog.overflowed
             && !schedule.pass_due(now)
             && peer.is_reconciled(now)
             && backlog.backlog() <= shared.config.limits.backlog.get() / 2
@@ -136,7 +136,7 @@ impl Pass {
                 steps.get_past(shared.gather_evidence(peer, &pull.link, their_items).await).await?;
             }
         }
-        *peer.overflow_link.lock() = peer.outbound.totals().gave_way.then(|| pull.link.clone());
+        *peer.overflow_link.lock() = peer.outbound.totals().overflowed.then(|| pull.link.clone());
         steps.failure.map_or(Ok(()), Err)
     }
 
@@ -149,11 +149,11 @@ impl Pass {
     ) -> Result<u64, Failure> {
         let Self { shared, peer, .. } = self;
         peer.set_activity(Activity::Reconciling);
-        let gave_way = peer.outbound.totals().gave_way;
+        let overflowed = peer.outbound.totals().overflowed;
         let reconciled = reconciliation::run(pull, greeting, trigger).await;
         let outbound = peer.outbound.clone();
-        if reconciled.is_err() && gave_way {
-            shared.on_disk(move |_| outbound.set_gave_way(true)).await?;
+        if reconciled.is_err() && overflowed {
+            shared.on_disk(move |_| outbound.set_overflowed(true)).await?;
         }
         let their_items = reconciled.inspect_err(|failure| {
             if failure.peers_fault().is_some() {

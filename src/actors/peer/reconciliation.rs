@@ -22,7 +22,7 @@ pub(super) async fn run(pull: &Arc<Pull>, greeting: &Greeting, trigger: Trigger)
     shared.refresh_index().await?;
     let settled = shared.on_disk({
         let peer = peer.clone();
-        move |shared| peer.outbound.set_gave_way(false).and_then(|()| settled(shared, &peer))
+        move |shared| peer.outbound.set_overflowed(false).and_then(|()| settled(shared, &peer))
     });
     // A partial node is compared only where both sides carry state (UN-RFC 0040 §8).
     let scope = shared.config.scope.intersect(&greeting.scope);
@@ -41,7 +41,7 @@ pub(super) async fn run(pull: &Arc<Pull>, greeting: &Greeting, trigger: Trigger)
     peer.expected.store(0, Ordering::Relaxed);
     let cost = rounds.exchange().cost();
     peer.metrics.round_trips.inc_by(cost.round_trips.into());
-    peer.metrics.reconcile_octets.inc_by(cost.octets);
+    peer.metrics.reconcile_bytes.inc_by(cost.bytes);
     fetched?;
     pull.obtain(&shared.partial.groups()).await?;
 

@@ -14,7 +14,7 @@ use crate::actors::peer::Pull;
 use crate::actors::{Failure, Peer, Shared, Trigger, offer};
 use crate::nntp::{Greeting, NntpError};
 use crate::protocol::{DAY, HOUR, Timestamp, Wildmat};
-use crate::repair::{Digest, Found, Item, Round, Search};
+use crate::repair::{DatedId, Digest, Found, Round, Search};
 use crate::rules::Entry;
 use crate::runtime::blocking;
 use crate::store::StoreError;
@@ -236,7 +236,7 @@ async fn search(
     }
 }
 
-fn offer_ours(shared: &Shared, peer: &Peer, have: &[Item]) -> Result<(), StoreError> {
+fn offer_ours(shared: &Shared, peer: &Peer, have: &[DatedId]) -> Result<(), StoreError> {
     let now = shared.clock.now();
     let mut entries = Vec::new();
     for item in have {

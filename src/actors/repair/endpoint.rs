@@ -49,7 +49,7 @@ pub struct Copy {
     pub id: Digest,
     /// That Message-ID.
     pub message_id: MessageId,
-    /// Its octets, in base64.
+    /// Its bytes, in base64.
     pub article: String,
 }
 

@@ -12,10 +12,10 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::actors::{Failure, Shared};
 use crate::protocol::{Article, DAY, HOUR, Kind, MessageId, Timestamp, Wildmat};
-use crate::repair::{Digest, Item, Timeline};
+use crate::repair::{DatedId, Digest, Timeline};
 use crate::store::{Dated, Dates, Store, StoreError};
 
-/// Sets of groups whose timeline is kept in memory, at 40 octets an article.
+/// Sets of groups whose timeline is kept in memory, at 40 bytes an article.
 const TARGETS: usize = 8;
 const LISTING_HOLDS: Timestamp = HOUR;
 /// Announced articles that wait to be entered. More are left to the next listing.
@@ -124,8 +124,8 @@ fn is_in(record: &Dated, groups: &Wildmat) -> bool {
     groups.covers(record.groups.split(','))
 }
 
-fn item(record: &Dated) -> Item {
-    Item::of(record.date, &record.id)
+fn item(record: &Dated) -> DatedId {
+    DatedId::of(record.date, &record.id)
 }
 
 impl Shared {

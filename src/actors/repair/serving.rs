@@ -10,9 +10,9 @@ use crate::protocol::Wildmat;
 use crate::repair::{Digest, Message, Round, Timeline, TooMuchWork, respond};
 use crate::store::StoreError;
 
-/// One page deals with this many ids at most, and ends once it has this many octets of articles.
+/// One page deals with this many ids at most, and ends once it has this many bytes of articles.
 const PAGE_IDS: usize = 1024;
-const PAGE_OCTETS: usize = 1 << 20;
+const PAGE_BYTES: usize = 1 << 20;
 const READ_AT_ONCE: usize = 32;
 const LONGEST_TARGET: usize = 4096;
 
@@ -53,7 +53,7 @@ impl Shared {
             };
             ids.iter().take(PAGE_IDS).map(record).collect::<Result<Vec<_>, StoreError>>()
         };
-        let (mut page, mut octets) = (Page { articles: Vec::new(), answered: 0 }, 0);
+        let (mut page, mut bytes) = (Page { articles: Vec::new(), answered: 0 }, 0);
         for records in self.on_disk(look_up).await?.chunks(READ_AT_ONCE) {
             let shared = records.iter().flatten().filter(|record| record.is_shared);
             let ids = self.shareable(shared.map(|record| record.id.clone()).collect()).await?;
@@ -61,7 +61,7 @@ impl Shared {
             for (id, raw) in
                 ids.iter().zip(self.home.articles(&ids).await?).filter_map(|(id, raw)| Some((id, raw.ok()?)))
             {
-                octets += raw.len();
+                bytes += raw.len();
                 page.articles.push(Copy {
                     id: Digest(id.digest()),
                     message_id: (*id).clone(),
@@ -69,7 +69,7 @@ impl Shared {
                 });
             }
             page.answered += records.len();
-            if octets >= PAGE_OCTETS {
+            if bytes >= PAGE_BYTES {
                 break;
             }
         }

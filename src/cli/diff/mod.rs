@@ -44,13 +44,13 @@ pub(super) struct Options {
     json: bool,
 }
 
-struct Server {
+struct Side {
     address: Address,
     link: Link,
     greeting: std::sync::Arc<Greeting>,
 }
 
-impl Server {
+impl Side {
     async fn connect(address: &Address, socks: &Address) -> anyhow::Result<Self> {
         let link = Link::new(Endpoint::reader(
             address.clone(),
@@ -84,8 +84,8 @@ pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
     };
     let earlier = options.earlier.as_deref().map(|path| load(path, &this)).transpose()?;
     let (first, second) = tokio::try_join!(
-        Server::connect(&options.first, &options.socks),
-        Server::connect(&options.second, &options.socks)
+        Side::connect(&options.first, &options.socks),
+        Side::connect(&options.second, &options.socks)
     )?;
     let is_judged = earlier.is_some() || options.save.is_some();
 

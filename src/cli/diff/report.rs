@@ -19,13 +19,13 @@ pub(super) struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ranges: Option<BTreeMap<String, u64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub items: Option<Vec<Item>>,
+    pub items: Option<Vec<ItemRow>>,
     #[serde(flatten)]
     pub judgement: Option<Judgement>,
 }
 
 #[derive(Serialize)]
-pub(super) struct Item {
+pub(super) struct ItemRow {
     pub key: Key,
     pub first: Option<String>,
     pub second: Option<String>,
@@ -40,7 +40,7 @@ impl Report {
         } += 1;
         self.ranges.iter_mut().for_each(|ranges| *ranges.entry(prefix(key)).or_default() += 1);
         if let Some(items) = &mut self.items {
-            items.push(Item {
+            items.push(ItemRow {
                 key,
                 first: ours.map(|id| id.to_string()),
                 second: theirs.map(|id| id.to_string()),
@@ -63,7 +63,7 @@ impl Report {
             .iter()
             .flatten()
             .for_each(|(prefix, count)| print(format_args!("prefix {prefix}: {count}")));
-        for Item { key, first, second } in self.items.iter().flatten() {
+        for ItemRow { key, first, second } in self.items.iter().flatten() {
             print(format_args!(
                 "{key} {} {}",
                 first.as_deref().unwrap_or("-"),

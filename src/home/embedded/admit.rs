@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::shelf::Shelf;
 use crate::home::Outcome;
 use crate::protocol::{Article, GroupId, Kind, Policy, Refusal, Timestamp, mirror};
-use crate::store::{Location, Record, StoreError};
+use crate::store::{CatalogRecord, Location, StoreError};
 
 /// The articles of this batch that have passed, by group: they count as held for those after them.
 type Passed<'a> = HashMap<&'a GroupId, &'a Article>;
@@ -23,7 +23,7 @@ impl Shelf {
             let outcome = self.judge(article, &passed, policy)?;
             if let (Outcome::Accepted, Some(&id)) = (outcome, article.id().packed()) {
                 let expires = article.manifest().map(|manifest| manifest.expires.unwrap_or(now));
-                let record = Record {
+                let record = CatalogRecord {
                     id,
                     group: article.group().to_string(),
                     location: Location::default(),

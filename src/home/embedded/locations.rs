@@ -19,7 +19,7 @@ fn list_of(id: &Id) -> usize {
     usize::from(u16::from_be_bytes([id[0], id[1]])) >> (16 - LIST_BITS)
 }
 
-/// Comparing this is quicker than comparing octets.
+/// Comparing this is quicker than comparing bytes.
 fn rank(id: &Id) -> (u128, [u8; 4]) {
     let [leading @ .., a, b, c, d] = *id;
     (u128::from_be_bytes(leading), [a, b, c, d])

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use crate::protocol::{KeyBound, Kind, Policy, Timestamp, check};
-use crate::store::{Catalog, Flag, Record, Spool, Store, StoreError};
+use crate::store::{Catalog, CatalogRecord, Flag, Spool, Store, StoreError};
 
 /// Catalogues every article that is intact. Does nothing unless the catalog was lost.
 pub(super) fn rebuild_catalog(
@@ -25,7 +25,7 @@ pub(super) fn rebuild_catalog(
             let article = check(raw, &policy, key_bound, now).ok()?;
             let is_removal = article.kind() == Kind::Removal;
             let expires = if is_removal { None } else { Some(article.manifest()?.expires?) };
-            Some(Record {
+            Some(CatalogRecord {
                 id: *article.id().packed()?,
                 group: article.group().to_string(),
                 location,

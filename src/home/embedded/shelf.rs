@@ -8,7 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use super::tables::{SegmentUse, Tables};
 use crate::protocol::{GroupId, KeyBound, MessageId, Timestamp, Wildmat};
 use crate::reconcile::{Index, Key};
-use crate::store::{Catalog, Location, Record, Segment, Spool, Store, StoreError};
+use crate::store::{Catalog, CatalogRecord, Location, Segment, Spool, Store, StoreError};
 
 /// Records that may wait in memory for the next flush.
 const UNFLUSHED: usize = 16_384;
@@ -26,7 +26,7 @@ pub(super) struct Shelf {
 pub(super) struct Writer {
     pub segment: Arc<Segment>,
     /// Records whose articles may not be on disk yet, and which the catalog must not name before.
-    unflushed: Vec<Record<String>>,
+    unflushed: Vec<CatalogRecord<String>>,
 }
 
 impl Shelf {
@@ -113,7 +113,7 @@ impl Shelf {
     pub fn store(
         &self,
         writer: &mut Writer,
-        articles: Vec<(Record<String>, Bytes)>,
+        articles: Vec<(CatalogRecord<String>, Bytes)>,
     ) -> Result<(), StoreError> {
         let mut articles = articles.into_iter();
         while articles.len() > 0 {
@@ -124,7 +124,7 @@ impl Shelf {
             }
             let (mut tables, mut index) = (self.tables.write(), self.index.write());
             for (location, (record, _)) in locations.into_iter().zip(&mut articles) {
-                let record = Record { location, ..record };
+                let record = CatalogRecord { location, ..record };
                 tables.apply(&mut index, &record);
                 writer.unflushed.push(record);
             }
@@ -146,7 +146,7 @@ impl Shelf {
 
     pub fn flush_with(&self, writer: &mut Writer) -> Result<(), StoreError> {
         if !writer.unflushed.is_empty() {
-            // A crash between these two leaves octets that nothing names, which is harmless.
+            // A crash between these two leaves bytes that nothing names, which is harmless.
             writer.segment.sync()?;
             self.catalog.append(&writer.unflushed)?;
             self.store.sync()?;

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::locations::{Locations, Unsorted};
 use crate::protocol::{MessageId, Timestamp};
 use crate::reconcile::{Index, Item, Key};
-use crate::store::{Catalog, Location, Record, Segment, Spool, StoreError};
+use crate::store::{Catalog, CatalogRecord, Location, Segment, Spool, StoreError};
 
 pub(super) struct Tables {
     /// The current manifests and the removals.
@@ -40,7 +40,7 @@ impl SegmentUse {
         }
     }
 
-    fn note<G>(&mut self, record: &Record<G>) {
+    fn note<G>(&mut self, record: &CatalogRecord<G>) {
         self.written += record.location.size();
         self.next_expiry = self.next_expiry.min(record.expires.unwrap_or(Timestamp::MAX));
         self.last_received = self.last_received.max(record.received);
@@ -110,7 +110,7 @@ impl Tables {
     }
 
     /// Whether a record is the one by which its article is now found.
-    pub fn is_live<G>(&self, record: &Record<G>) -> bool {
+    pub fn is_live<G>(&self, record: &CatalogRecord<G>) -> bool {
         self.locations.get(&record.id) == Some(record.location)
     }
 
@@ -121,7 +121,7 @@ impl Tables {
     }
 
     /// Makes a new record take effect.
-    pub fn apply(&mut self, index: &mut Index, record: &Record<String>) {
+    pub fn apply(&mut self, index: &mut Index, record: &CatalogRecord<String>) {
         let key = Key::of(&record.group);
         let replaced = index.set(key, record.expires.map(|_| MessageId::from_packed(record.id)));
         if let Some(id) = replaced.as_ref().and_then(MessageId::packed) {

@@ -3,7 +3,7 @@
 use super::shelf::Shelf;
 use crate::protocol::Timestamp;
 use crate::reconcile::Key;
-use crate::store::{Record, StoreError};
+use crate::store::{CatalogRecord, StoreError};
 
 /// Articles moved at a time.
 const MOVED_AT_ONCE: usize = 512;
@@ -75,8 +75,8 @@ impl Shelf {
         let mut live = Vec::new();
         self.catalog.scan(number, |record| {
             if self.tables.read().is_live(&record) {
-                let Record { id, group, location, received, expires } = record;
-                live.push(Record { id, group: group.to_owned(), location, received, expires });
+                let CatalogRecord { id, group, location, received, expires } = record;
+                live.push(CatalogRecord { id, group: group.to_owned(), location, received, expires });
             }
         })?;
         for records in live.chunks(MOVED_AT_ONCE) {

@@ -53,7 +53,7 @@ impl Session {
 
     async fn pass_on_blob(&mut self, home: &mut Connection, size: usize) -> Result<(), End> {
         for start in (0..size).step_by(BLOB_PIECE) {
-            let piece = self.reader.octets(BLOB_PIECE.min(size - start)).await?;
+            let piece = self.reader.bytes(BLOB_PIECE.min(size - start)).await?;
             home.writer.write(&piece).await.map_err(End::home_has_gone)?;
         }
         self.pass_on_status(&mut home.reader).await.map(drop)

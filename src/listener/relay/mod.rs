@@ -22,7 +22,7 @@ use crate::protocol::{GroupId, MessageId, Timestamp};
 
 /// Pipelined commands are passed on together up to this size. The sockets hold that much, so home cannot be
 /// stuck writing to us while we are stuck writing to it.
-const BATCH_OCTETS: usize = 32 << 10;
+const BATCH_BYTES: usize = 32 << 10;
 const BATCH_COMMANDS: usize = 256;
 
 impl Session {
@@ -48,22 +48,22 @@ impl Session {
     }
 
     async fn relay_batch(&mut self, home: &mut Connection, first: Relayed) -> Result<(), End> {
-        let (mut octets, mut shapes, mut asked_for) = (Vec::new(), Vec::new(), Vec::<GroupId>::new());
+        let (mut bytes, mut shapes, mut asked_for) = (Vec::new(), Vec::new(), Vec::<GroupId>::new());
         let mut next = Some(first);
         while let Some(Relayed { line, shape }) = next {
-            octets.extend_from_slice(&line);
+            bytes.extend_from_slice(&line);
             match &shape {
-                Shape::Manifests => asked_for.extend(self.pass_on_lookup(&mut octets).await?),
+                Shape::Manifests => asked_for.extend(self.pass_on_lookup(&mut bytes).await?),
                 Shape::Group(group) | Shape::ListGroup(group) => asked_for.extend(group.clone()),
                 Shape::NewNews(..) => self.charge(super::reading::NEWNEWS_COST).await,
                 _ => {}
             }
             if matches!(shape, Shape::ListGroup(_)) {
-                octets.extend_from_slice(replies::END_MARK.0);
+                bytes.extend_from_slice(replies::END_MARK.0);
             }
             self.has_state_at_home |= shape.leaves_state();
             shapes.push(shape);
-            next = if octets.len() < BATCH_OCTETS && shapes.len() < BATCH_COMMANDS {
+            next = if bytes.len() < BATCH_BYTES && shapes.len() < BATCH_COMMANDS {
                 self.next_relayed().await?
             } else {
                 None
@@ -71,7 +71,7 @@ impl Session {
         }
         self.count(shapes.len() - 1).await;
         self.look_up(asked_for).await;
-        home.writer.write(&octets).await.map_err(End::home_has_gone)?;
+        home.writer.write(&bytes).await.map_err(End::home_has_gone)?;
         for shape in shapes {
             let (unlisted, _permit) = match &shape {
                 Shape::NewNews(since) if self.shared.may_list_state().await? => self.unlisted(*since).await?,
@@ -95,10 +95,10 @@ impl Session {
     }
 
     /// Appends the block of an `XUN-MANIFESTS`, and returns its groups.
-    async fn pass_on_lookup(&mut self, octets: &mut Vec<u8>) -> Result<Vec<GroupId>, End> {
+    async fn pass_on_lookup(&mut self, bytes: &mut Vec<u8>) -> Result<Vec<GroupId>, End> {
         // One that is too large becomes an empty one, which home refuses in the same way.
         let block = self.block(super::state::LOOKUP_BLOCK).await?.unwrap_or_default();
-        Framing::LineFeed.write_block(octets, &block);
+        Framing::LineFeed.write_block(bytes, &block);
         let asked = super::state::parse_lookup(&block).unwrap_or_default();
         self.charge(asked.len() / 8).await;
         Ok(asked.into_iter().filter_map(|asked| asked.group).collect())

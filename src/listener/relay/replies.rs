@@ -31,7 +31,7 @@ impl Status {
 
     fn number(&self) -> usize {
         self.0
-            .split(|&octet| octet == b' ')
+            .split(|&byte| byte == b' ')
             .nth(1)
             .and_then(|word| str::from_utf8(word).ok()?.parse().ok())
             .unwrap_or_default()
@@ -82,7 +82,7 @@ impl Session {
             (b"226", _) => {
                 for start in (0..status.number()).step_by(BLOB_PIECE) {
                     let piece = home
-                        .octets(BLOB_PIECE.min(status.number() - start))
+                        .bytes(BLOB_PIECE.min(status.number() - start))
                         .await
                         .map_err(End::home_has_gone)?;
                     self.out.buffer.extend_from_slice(&piece);
@@ -114,7 +114,7 @@ impl Session {
             match keep {
                 Some(keep) => piece
                     .lines
-                    .split_inclusive(|&octet| octet == b'\n')
+                    .split_inclusive(|&byte| byte == b'\n')
                     .filter(|line| keep(line))
                     .for_each(|line| Framing::LineFeed.write_lines(&mut self.out.buffer, line)),
                 None => Framing::LineFeed.write_lines(&mut self.out.buffer, &piece.lines),

@@ -59,11 +59,11 @@ impl Body {
     }
 
     pub fn base64(payload: &[u8]) -> Self {
-        const OCTETS_PER_LINE: usize = 57;
-        Self::Text(payload.chunks(OCTETS_PER_LINE).map(|line| BASE64.encode(line) + "\n").collect())
+        const BYTES_PER_LINE: usize = 57;
+        Self::Text(payload.chunks(BYTES_PER_LINE).map(|line| BASE64.encode(line) + "\n").collect())
     }
 
-    pub fn to_octets(&self) -> Vec<u8> {
+    pub fn to_bytes(&self) -> Vec<u8> {
         match self {
             Self::Text(text) => text.clone().into_bytes(),
             Self::Manifest(fields) => {

@@ -1,7 +1,7 @@
 //! Signed articles for tests, demonstrations and load.
 //!
 //! A draft starts out valid and is not checked again, so it can also be made into an article that
-//! ought to be refused. The same draft always signs to the same octets.
+//! ought to be refused. The same draft always signs to the same bytes.
 
 mod body;
 #[cfg(feature = "vdf")]
@@ -118,7 +118,7 @@ impl Draft {
 
     /// Signs and stamps the article. Each bit of postage doubles the time this takes.
     pub fn sign(&self, postage_bits: u32) -> Bytes {
-        let body = self.body.to_octets();
+        let body = self.body.to_bytes();
         let canonical = self.canonical(&body);
         let signature = self.author.sign(canonical.signed_message());
         let seals = [

@@ -101,7 +101,7 @@ fn is_page_path(path: &str) -> bool {
     let is_segment = |segment: &str| {
         !matches!(segment, "" | "." | "..")
             && segment.len() <= 64
-            && segment.bytes().all(|octet| matches!(octet, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'.' | b'-'))
+            && segment.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'.' | b'-'))
     };
     path.split('/').count() <= 8 && path.split('/').all(is_segment)
 }

@@ -5,8 +5,8 @@ use crate::protocol::GroupId;
 use crate::protocol::encoding::decode_loose_base64;
 use crate::protocol::json::{Json, Object};
 
-const MAX_PROFILE_OCTETS: usize = 8192;
-const MAX_PICTURE_OCTETS: usize = 8192;
+const MAX_PROFILE_BYTES: usize = 8192;
+const MAX_PICTURE_BYTES: usize = 8192;
 
 /// §4.3.
 const LINK_KINDS: [&str; 17] = [
@@ -31,7 +31,7 @@ const LINK_KINDS: [&str; 17] = [
 
 /// §4. A public profile keeps its picture in `avatar@` (§8.3).
 pub(super) fn is_profile(profile: &Object<'_>) -> bool {
-    profile.octets <= MAX_PROFILE_OCTETS
+    profile.bytes <= MAX_PROFILE_BYTES
         && profile.needs("v", is_version_1)
         && profile.allows("about", text(..=2048))
         && profile.allows("about_type", text(..=128))
@@ -46,7 +46,7 @@ pub(super) fn is_profile(profile: &Object<'_>) -> bool {
 fn is_link(link: &Object<'_>) -> bool {
     let is_private_kind = |name: &str| {
         (1..=32).contains(&name.len())
-            && name.bytes().all(|octet| matches!(octet, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+            && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
     };
     let is_kind =
         |kind: &str| LINK_KINDS.contains(&kind) || kind.strip_prefix("x-").is_some_and(is_private_kind);
@@ -58,12 +58,12 @@ fn is_link(link: &Object<'_>) -> bool {
 /// The outline of a BCP 47 tag; the registry is not consulted.
 fn is_language_tag(tag: &str) -> bool {
     let is_subtag =
-        |part: &str| (1..=8).contains(&part.len()) && part.bytes().all(|octet| octet.is_ascii_alphanumeric());
-    let is_language = |part: &str| part.len() >= 2 && part.bytes().all(|octet| octet.is_ascii_alphabetic());
+        |part: &str| (1..=8).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let is_language = |part: &str| part.len() >= 2 && part.bytes().all(|byte| byte.is_ascii_alphabetic());
     tag.split('-').all(is_subtag) && tag.split('-').next().is_some_and(is_language)
 }
 
-/// §8.1. The image is recognised by its first octets and never decoded.
+/// §8.1. The image is recognised by its first bytes and never decoded.
 pub(super) fn is_picture(picture: &Object<'_>) -> bool {
     let Some(image) = picture.text("data").and_then(decode_loose_base64) else { return false };
     let is_of_its_type = match picture.text("type") {
@@ -73,7 +73,7 @@ pub(super) fn is_picture(picture: &Object<'_>) -> bool {
         _ => false,
     };
     is_of_its_type
-        && image.len() <= MAX_PICTURE_OCTETS
+        && image.len() <= MAX_PICTURE_BYTES
         && picture.needs("v", is_version_1)
         && picture.needs("px", integer(32..=128))
         && picture.allows("alt", text(..=128))

@@ -64,7 +64,7 @@ pub struct Totals {
     /// Entries by reason.
     pub counts: BTreeMap<Reason, u64>,
     /// Key-bound manifests were left out, for a reconciliation to find.
-    pub gave_way: bool,
+    pub overflowed: bool,
     sequence: u64,
 }
 
@@ -230,11 +230,15 @@ impl Ledger {
         Ok(())
     }
 
-    /// Sets [`Totals::gave_way`].
-    pub fn set_gave_way(&self, gave_way: bool) -> Result<(), StoreError> {
+    /// Sets [`Totals::overflowed`].
+    pub fn set_overflowed(&self, overflowed: bool) -> Result<(), StoreError> {
         let _writer = self.writer.lock();
         let totals = self.totals();
-        if totals.gave_way == gave_way { Ok(()) } else { self.commit([], Totals { gave_way, ..totals }) }
+        if totals.overflowed == overflowed {
+            Ok(())
+        } else {
+            self.commit([], Totals { overflowed, ..totals })
+        }
     }
 
     fn commit(
