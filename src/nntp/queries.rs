@@ -151,8 +151,15 @@ impl Link {
 
     /// The Message-IDs of each group's articles, in the order in which the server took them.
     pub async fn articles_in(&self, groups: &[GroupId]) -> Result<Vec<Vec<MessageId>>, NntpError> {
-        let ids = |block: &Bytes| lines(block).filter_map(|line| numbered(line)?.1.parse().ok()).collect();
-        Ok(self.headers_in(groups, "Message-ID").await?.iter().map(ids).collect())
+        let mut answers = self.each(&ask_for_header(groups, "Message-ID")).await;
+        // A group that is too long to be listed counts as empty, so that the other groups are still listed.
+        for outcome in &mut answers.outcomes {
+            if let Err(Lost::TooLarge(_)) = outcome {
+                *outcome = Ok(Reply::default());
+            }
+        }
+        let ids = |block: Bytes| lines(&block).filter_map(|line| numbered(line)?.1.parse().ok()).collect();
+        Ok(header_blocks(&answers.complete()?).map(ids).collect())
     }
 
     /// The key updates that a closed group holds, each with its epoch.
@@ -174,11 +181,7 @@ impl Link {
 
     /// For each group, the `HDR` block with one header of all its articles.
     async fn headers_in(&self, groups: &[GroupId], header: &str) -> Result<Vec<Bytes>, NntpError> {
-        let all = Command::new("HDR", format_args!("{header} 1-")).with_block(225, 8 << 20);
-        let commands: Vec<_> =
-            groups.iter().flat_map(|group| [Command::new("GROUP", group), all.clone()]).collect();
-        let block = |pair: &[Reply]| if pair[0].code == 211 { pair[1].body.clone() } else { Bytes::new() };
-        Ok(self.all(&commands).await?.chunks(2).map(block).collect())
+        Ok(header_blocks(&self.all(&ask_for_header(groups, header)).await?).collect())
     }
 
     /// For servers without `XUN-MANIFESTS`: finds the manifests among each group's articles.
@@ -212,6 +215,17 @@ impl Link {
             .map(|manifest| manifest.map(|manifest| (manifest.id().clone(), manifest.raw().clone())))
             .collect())
     }
+}
+
+/// For each group, the two commands that ask for one header of all its articles.
+fn ask_for_header(groups: &[GroupId], header: &str) -> Vec<Command> {
+    let all = Command::new("HDR", format_args!("{header} 1-")).with_block(225, 8 << 20);
+    groups.iter().flat_map(|group| [Command::new("GROUP", group), all.clone()]).collect()
+}
+
+/// Each group's block from the replies to [`ask_for_header`].
+fn header_blocks(replies: &[Reply]) -> impl Iterator<Item = Bytes> {
+    replies.chunks(2).map(|pair| if pair[0].code == 211 { pair[1].body.clone() } else { Bytes::new() })
 }
 
 /// Splits a line of an `HDR` answer.

@@ -39,8 +39,7 @@ impl History {
         if groups.is_empty() {
             return Ok(history);
         }
-        // A group that is too long to be listed is offered in the backlog's order.
-        let lists = shared.home.histories(&groups).await.unwrap_or_default();
+        let lists = shared.home.histories(&groups).await?;
         history.places = lists.iter().flat_map(|ids| ids.iter().cloned().zip(0..)).collect();
         let (ledger, now) = (peer.outbound.clone(), shared.clock.now());
         let look_up = move |_: &Shared| lists.into_iter().map(|ids| waiting(&ledger, ids, now)).collect();

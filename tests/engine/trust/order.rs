@@ -5,7 +5,7 @@ use instep::store::Direction;
 
 use super::{says, shared_group};
 use crate::pair::Pair;
-use crate::support::{Article, Author, Manifest, PretendClock};
+use crate::support::{Answer, Article, Author, Manifest, PretendClock, Reply, ScriptedPeer};
 
 fn banning(author: &Author, manifest: Manifest<'_>) -> Article {
     manifest.set("banned", serde_json::json!([{ "key": author.key() }])).sign()
@@ -69,6 +69,34 @@ fn an_old_manifest_goes_along_only_if_a_waiting_post_needs_it() {
 
     pair.bob.assert_has([&pardon, &post, &ban]);
     assert!(!pair.bob.has(&idle));
+}
+
+#[test]
+fn a_group_that_is_too_long_to_list_does_not_cost_the_others_their_order() {
+    let mut pair = Pair::start();
+    let (owner, author) = (Author::new(0), Author::new(1));
+    let version = |serial| owner.chat_group("chat").serial(serial);
+    let long = |serial| owner.chat_group("long").serial(serial).sign();
+    pair.home.load([&banning(&author, version(1)), &long(1)]);
+    pair.engine.sync();
+    let (pardon, ban, renewal) = (version(2).sign(), banning(&author, version(3)), long(2));
+    let post = author.post(&pardon, "Between the bans");
+    pair.home.load([&pardon, &post, &ban, &renewal]);
+    let in_long_group = std::sync::atomic::AtomicBool::new(false);
+    let home = ScriptedPeer::new(pair.home.address(), move |request, _| {
+        let is_group = request.verb() == "GROUP" && request.argument().starts_with("long@");
+        if in_long_group.swap(is_group, std::sync::atomic::Ordering::SeqCst) && request.verb() == "HDR" {
+            Answer::Reply(Reply::block("225 headers follow", "1 <a@unseenet>\r\n".repeat(600_000)))
+        } else {
+            Answer::Relay
+        }
+    });
+    pair.engine.set("home.address", home.address().to_string());
+
+    pair.engine.sync();
+
+    assert!(home.commands.count("HDR") >= 2);
+    pair.bob.assert_has([&pardon, &post, &ban, &renewal]);
 }
 
 #[test]
