@@ -15,6 +15,9 @@ pub mod rules;
 pub mod runtime;
 
 #[cfg(feature = "engine")]
+pub mod http;
+
+#[cfg(feature = "engine")]
 pub mod nntp;
 
 #[cfg(feature = "engine")]
@@ -33,10 +36,10 @@ pub mod metrics;
 pub mod actors;
 
 #[cfg(feature = "engine")]
-pub mod listener;
+pub mod report;
 
 #[cfg(feature = "engine")]
-pub mod http;
+pub mod listener;
 
 #[cfg(feature = "engine")]
 pub mod daemon;

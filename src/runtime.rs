@@ -1,9 +1,10 @@
-//! What the engine takes from its surroundings: the time, threads for slow work, and tasks.
+//! What the engine takes from its surroundings: the time, threads for slow work, tasks and connections.
 
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use tokio::task::JoinError;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{JoinError, JoinSet};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::protocol::Timestamp;
@@ -39,6 +40,27 @@ pub fn spawned<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> impl Future<Output = T> + Send {
     joined(AbortOnDropHandle::new(tokio::spawn(work)))
+}
+
+/// Runs `serve` on each connection, for at most `most` at once. Dropping this closes them all.
+pub async fn serve_connections<F: Future<Output: Send> + Send + 'static>(
+    socket: &TcpListener,
+    most: usize,
+    serve: impl Fn(TcpStream) -> F,
+) {
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            accepted = socket.accept(), if connections.len() < most => {
+                match accepted.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {
+                    Ok(stream) => drop(connections.spawn(serve(stream))),
+                    // The process is most likely out of file descriptors, and trying again at once would spin.
+                    Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+                }
+            }
+            Some(_) = connections.join_next() => {}
+        }
+    }
 }
 
 async fn joined<T>(task: impl Future<Output = Result<T, JoinError>>) -> T {

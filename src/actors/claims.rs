@@ -8,13 +8,13 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 /// A set of things that each have at most one holder.
-pub(super) struct Claims<T> {
+pub(crate) struct Claims<T> {
     held: Mutex<HashSet<T>>,
     released: Notify,
 }
 
 /// One holder's claims. They end with it, so a failed or cancelled transfer hands its work back.
-pub(super) struct Holder<T: Hash + Eq> {
+pub(crate) struct Holder<T: Hash + Eq> {
     claims: Arc<Claims<T>>,
     mine: HashSet<T>,
 }
@@ -44,7 +44,8 @@ impl<T: Hash + Eq + Clone> Claims<T> {
 
 impl<T: Hash + Eq + Clone> Holder<T> {
     /// Claims all of `things`, or none if one is taken.
-    pub fn claim(&mut self, things: impl Iterator<Item = T> + Clone) -> bool {
+    pub fn claim(&mut self, things: impl IntoIterator<Item = T, IntoIter: Clone>) -> bool {
+        let things = things.into_iter();
         let mut held = self.claims.held.lock();
         let is_free = !things.clone().any(|thing| held.contains(&thing));
         if is_free {

@@ -1,42 +1,68 @@
-//! Starting, steering and stopping the actors.
+//! Starting the actors, joining them up, and stopping them.
 
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use actix::{Addr, AsyncContext, Context};
-use futures::future::{join_all, try_join_all};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::feed::FeedActor;
-use super::fetch::{FetchActor, Intake};
-use super::offer::{OfferActor, OfferNow, Share};
-use super::partial::Partial;
-use super::peer::{PassNow, PeerActor, RetryNow, Work};
+use super::announce::{Announcer, Subscriber};
+use super::claims::Claims;
+use super::context::Context;
+use super::failure::Failure;
+use super::feed::Feed;
+use super::fetch::{Awaiting, FetchActor, Intake};
+use super::files::Files;
+use super::health::Health;
+use super::offer::{OfferActor, Queue};
+use super::partial::{Kept, Partial};
+use super::pass::PassActor;
+use super::peer::{Peer, Peers, StoredPeer};
 use super::repair::Inventory;
-use super::report::{PeerReport, SyncReport};
-use super::scheduler::Scheduler;
-use super::supervisor::Supervisor;
-use super::upkeep::Upkeep;
-use super::{Failure, Peer, Shared, Trigger};
+use super::scheduler;
+use super::supervisor::{Address, Bell, Mailbox, Supervisor};
+use super::upkeep::UpkeepActor;
 use crate::config::{Config, Keys, PeerConfig};
-use crate::home::{Home, HomeError};
+use crate::home::HomeError;
 use crate::metrics::Metrics;
 use crate::runtime::{Clock, blocking};
-use crate::store::{Arrivals, Identity, Roster, Sets, Store, StoreError};
+use crate::store::{Identity, Roster};
+
+/// The ways to the actors. The listener, the reports and the commands each take those that they need.
+#[derive(Clone)]
+pub struct Handles {
+    /// What all actors share.
+    pub context: Arc<Context>,
+    /// The configured peers.
+    pub peers: Peers,
+    /// How home is doing.
+    pub health: Health,
+    /// The way into home.
+    pub intake: Arc<Intake>,
+    pub(crate) feed: Feed,
+    pub(crate) files: Files,
+    pub(crate) inventory: Inventory,
+    pub(crate) partial: Option<Partial>,
+}
 
 /// The actors of one engine. It must live on an actix `System`, and they end with it.
 pub struct Engine {
-    shared: Arc<Shared>,
+    /// The ways to them.
+    pub handles: Handles,
+    pub(super) upkeep: Address<UpkeepActor>,
+    pub(super) teams: RefCell<Vec<Team>>,
+    peers: watch::Sender<Vec<Arc<Peer>>>,
+    /// The bells of the upkeep and the files actor.
+    housekeeping: [Bell; 2],
     supervisor: Supervisor,
-    teams: RefCell<Vec<Team>>,
 }
 
 /// The actors of one peer.
 #[derive(Clone)]
-struct Team {
-    peer: Arc<Peer>,
-    passes: Addr<PeerActor>,
-    offers: [Addr<OfferActor>; 2],
+pub(super) struct Team {
+    pub peer: Arc<Peer>,
+    pub passes: Address<PassActor>,
+    pub offers: [Address<OfferActor>; 2],
     stop: CancellationToken,
 }
 
@@ -48,208 +74,123 @@ impl Engine {
         clock: Clock,
         metrics: Arc<Metrics>,
     ) -> Result<Self, HomeError> {
-        let fetch_context = Context::new();
-        let intake = Intake::new(fetch_context.address());
-        let shared = blocking(move || {
-            let store = Store::open(&config.data_dir)?;
-            let home = <dyn Home>::open(&config, &keys, &store, &clock)?;
-            let arrivals = Arrivals::open(&store)?;
-            Ok::<_, HomeError>(Arc::new(Shared {
-                inventory: Inventory::open(&store)?,
-                sets: Sets::open(&store)?,
-                roster: Roster::open(&store)?,
-                partial: Partial::open(&store)?,
-                stopping: CancellationToken::new(),
-                lists_no_state: Default::default(),
-                config,
-                keys,
-                clock,
-                store,
-                home,
-                metrics,
-                arrivals,
-                intake,
-                blobs: Default::default(),
-                peers: Default::default(),
-                health: Default::default(),
-                feed: Default::default(),
-                refreshed: Default::default(),
-            }))
-        });
-        let shared = shared.await?;
         let supervisor =
-            Supervisor { stop: shared.stopping.clone(), restarts: shared.metrics.actor_restarts.clone() };
-        supervisor.start_in(fetch_context, "fetch", FetchActor(shared.clone()));
-        let engine = Self { shared, supervisor, teams: RefCell::default() };
-        engine.set_peers(engine.shared.config.peers.clone()).await?;
+            Supervisor { stop: CancellationToken::new(), restarts: metrics.actor_restarts.clone() };
+        let open = move || {
+            let context = Arc::new(Context::open(config, keys, clock, metrics)?);
+            Ok::<_, HomeError>((Kept::open(&context)?, context))
+        };
+        let (kept, context) = blocking(open).await?;
+        let engine = Self::start(supervisor, context, kept);
+        engine.set_peers(engine.handles.context.config.peers.clone()).await?;
         Ok(engine)
     }
 
-    /// What the actors share.
-    pub fn shared(&self) -> &Arc<Shared> {
-        &self.shared
+    fn start(supervisor: Supervisor, context: Arc<Context>, kept: Option<Kept>) -> Self {
+        let (publisher, housekeeping) = (watch::Sender::default(), <[Bell; 2]>::default());
+        let (peers, fetch) = (Peers(publisher.subscribe()), Mailbox::new());
+        let health = Health::start(&supervisor, context.clock.clone(), peers.clone());
+        let kept_groups = kept.as_ref().map(|kept| kept.groups.clone()).unwrap_or_default().subscribe();
+        let intake = Arc::new(Intake::new(context.clone(), health.clone(), fetch.address(), kept_groups));
+        let files = Files::start(&supervisor, &housekeeping[1], context.clone(), peers.clone());
+        let inventory = Inventory::start(&supervisor, context.clone());
+        let partial = kept.map(|kept| Partial::start(&supervisor, kept, intake.clone(), peers.clone()));
+
+        let awaiting = Awaiting(context.clone(), peers.clone());
+        let mut subscribers: Vec<Box<dyn Subscriber>> =
+            vec![Box::new(inventory.clone()), Box::new(files.clone()), Box::new(awaiting)];
+        subscribers.extend(partial.clone().map(|partial| Box::new(partial) as _));
+        let announcer =
+            Announcer { context: context.clone(), peers: peers.clone(), health: health.clone(), subscribers };
+        let announcer = Arc::new(announcer);
+
+        let feed = Feed::start(&supervisor, announcer.clone(), intake.clone());
+        let upkeep = supervisor.start("upkeep", Mailbox::woken_by(&housekeeping[0]), {
+            let (announcer, intake, partial) = (announcer.clone(), intake.clone(), partial.clone());
+            move || UpkeepActor::new(announcer.clone(), intake.clone(), partial.clone())
+        });
+        supervisor.start("fetch", fetch, move || FetchActor::new(&announcer));
+        let handles = Handles { context, peers, health, intake, feed, files, inventory, partial };
+        Self { handles, upkeep, teams: RefCell::default(), peers: publisher, housekeeping, supervisor }
     }
 
     /// Starts the schedule and the live feed.
     pub fn keep_in_step(&self) {
-        self.supervisor.start("upkeep", Upkeep(self.shared.clone()));
-        self.supervisor.start("scheduler", Scheduler(self.shared.clone()));
-        if self.shared.home.has_other_sources() {
-            self.supervisor.start("feed", FeedActor(self.shared.clone()));
+        let (Handles { context, peers, feed, .. }, bells) = (self.handles.clone(), self.housekeeping.clone());
+        self.supervisor.keep_running("scheduler", async move || {
+            scheduler::run(&peers, &bells)
+                .await
+                .unwrap_or_else(|error| tracing::error!(%error, "the scheduler failed"))
+        });
+        if context.home.server().is_some() {
+            self.supervisor.keep_running("feed", async move || feed.watch().await);
         }
     }
 
     /// Makes these the peers. Those whose settings are unchanged are not disturbed.
     pub async fn set_peers(&self, configs: Vec<PeerConfig>) -> Result<(), HomeError> {
-        let open = |shared: &Shared| {
+        let open = |Context { store, clock, .. }: &Context| {
             let identity = |config: &PeerConfig| Identity {
                 name: config.name.clone(),
                 key: config.key.map(|key| key.to_string()),
                 address: config.address.to_string(),
             };
             let slots =
-                shared.roster.seat(&configs.iter().map(identity).collect::<Vec<_>>(), shared.clock.now())?;
-            let open = |(config, slot): (PeerConfig, _)| match shared.peer(&config.name) {
-                Some(peer) if peer.config == config && peer.slot == slot => Ok(peer),
-                _ => Peer::open(config, slot, &shared.store, &shared.metrics).map(Arc::new),
-            };
-            configs.into_iter().zip(slots).map(open).collect()
+                Roster::open(store)?.seat(&configs.iter().map(identity).collect::<Vec<_>>(), clock.now())?;
+            configs
+                .into_iter()
+                .zip(slots)
+                .map(|(config, slot)| Ok((config, StoredPeer::open(store, slot)?)))
+                .collect()
         };
-        let peers: Vec<Arc<Peer>> = self.shared.on_disk(open).await?;
-        let mut teams = self.teams.borrow_mut();
-        for gone in teams.extract_if(.., |team| !peers.iter().any(|peer| Arc::ptr_eq(peer, &team.peer))) {
-            gone.stop.cancel();
-        }
-        let team = |peer| {
-            teams
-                .iter()
-                .find(|team| Arc::ptr_eq(peer, &team.peer))
-                .cloned()
-                .unwrap_or_else(|| self.start_team(peer))
+        let stored: Vec<(_, StoredPeer)> = self.handles.context.on_disk(open).await?;
+        let mut before = self.teams.take();
+        let team = |(config, stored): (PeerConfig, StoredPeer)| {
+            let unchanged =
+                before.iter().position(|team| team.peer.config == config && team.peer.slot == stored.slot);
+            unchanged.map_or_else(|| self.start_team(config, stored), |at| before.swap_remove(at))
         };
-        *teams = peers.iter().map(team).collect();
-        *self.shared.peers.write() = peers;
+        let teams: Vec<_> = stored.into_iter().map(team).collect();
+        before.iter().for_each(|gone| gone.stop.cancel());
+        self.peers.send_replace(teams.iter().map(|team| team.peer.clone()).collect());
+        self.teams.replace(teams);
         Ok(())
     }
 
-    fn start_team(&self, peer: &Arc<Peer>) -> Team {
-        let supervisor = self.supervisor.child();
-        Team {
-            passes: supervisor.start("peer", PeerActor { shared: self.shared.clone(), peer: peer.clone() }),
-            offers: [Share::Live, Share::Bulk]
-                .map(|share| supervisor.start("offer", OfferActor::new(&self.shared, peer, share))),
-            peer: peer.clone(),
-            stop: supervisor.stop,
-        }
+    fn start_team(&self, config: PeerConfig, stored: StoredPeer) -> Team {
+        let Handles { context, peers, health, intake, inventory, .. } = self.handles.clone();
+        let (supervisor, sending) = (self.supervisor.child(), Claims::new());
+        let peer = Arc::new(Peer::start(&supervisor, context, config, stored));
+        let passes = supervisor.start("peer", Mailbox::woken_by(&peer.pass_bell), {
+            let peer = peer.clone();
+            move || PassActor::new(peer.clone(), peers.clone(), intake.clone(), inventory.clone())
+        });
+        let offers = [Queue::Live, Queue::Bulk].map(|queue| {
+            let mailbox = Mailbox::woken_by(&peer.offer_bells[queue as usize]);
+            let (peer, health, sending) = (peer.clone(), health.clone(), sending.clone());
+            supervisor.start("offer", mailbox, move || OfferActor::new(&peer, &health, &sending, queue))
+        });
+        Team { peer, passes, offers, stop: supervisor.stop }
     }
 
-    /// One whole pass over all peers, or over the one named: reconciliation, pull, repair if asked
-    /// for or due, and offers.
-    pub async fn sync(&self, only: Option<&str>, repair: bool) -> SyncReport {
-        let mut teams = self.teams.borrow().clone();
-        // A peer that only calls us need not be reachable.
-        let is_dialled = |peer: &Peer| peer.is_pulled() || !peer.config.groups.is_nothing();
-        teams
-            .retain(|team| only.map_or_else(|| is_dialled(&team.peer), |name| team.peer.config.name == name));
-        let before: Vec<_> = teams.iter().map(|team| team.peer.metrics.tally()).collect();
-        let mut results = vec![Ok(()); teams.len()];
-        let at_home = async {
-            self.shared.refresh_index().await?;
-            // A home that does not list its articles may still take the peers'.
-            let caught_up =
-                async { self.shared.catch_up().await.and(self.shared.make_up_for_losses().await) }.await;
-            try_join_all(teams.iter().map(|team| team.hasten(&self.shared))).await?;
-            results = join_all(teams.iter().map(|team| team.pass(Trigger::Operator, repair))).await;
-            // One peer may have brought the manifest for which another's articles were waiting.
-            results =
-                join_all(teams.iter().zip(results.drain(..)).map(|(team, result)| team.retry(result))).await;
-            let made_up = self.shared.make_up_for_losses().await;
-            // Only now has everything from every peer been queued for the others.
-            let finish = |(team, result)| Team::finish(team, &self.shared, result);
-            results = join_all(teams.iter().zip(results.drain(..)).map(finish)).await;
-            self.shared.tidy().await?;
-            self.save_peers().await?;
-            self.shared.make_durable().await.and(caught_up).and(made_up)
-        };
-        let home_error = at_home.await.err();
-        let peers = teams
-            .iter()
-            .zip(before)
-            .zip(results)
-            .map(|((team, before), result)| PeerReport::new(&team.peer, &before, result));
-        SyncReport::new(home_error, peers.collect())
-    }
-
-    /// Ends the actors and writes out what is in memory. Unfinished work is taken up at the next start.
+    /// Writes out what is in memory, and ends the actors. Unfinished work is taken up at the next start.
     pub async fn stop(&self) -> Result<(), Failure> {
-        self.supervisor.stop.cancel();
         self.save_peers().await?;
-        self.shared.home.tidy().await?;
-        self.shared.make_durable().await
+        self.supervisor.stop.cancel();
+        self.handles.context.home.tidy().await?;
+        self.handles.context.make_durable().await
     }
 
-    async fn save_peers(&self) -> Result<(), StoreError> {
-        self.shared
-            .on_disk(|shared| shared.peers().iter().try_for_each(|peer| peer.save(&shared.store)))
-            .await
+    pub(super) async fn save_peers(&self) -> Result<(), Failure> {
+        for peer in self.handles.peers.all() {
+            peer.save().await?;
+        }
+        Ok(())
     }
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
         self.supervisor.stop.cancel();
-    }
-}
-
-impl Team {
-    async fn pass(&self, trigger: Trigger, repair: bool) -> Result<(), Failure> {
-        self.passes.send(PassNow { trigger, repair }).await?
-    }
-
-    /// Takes up the articles that have been reopened since the pass, unless that has failed.
-    async fn retry(&self, passed: Result<(), Failure>) -> Result<(), Failure> {
-        passed?;
-        self.passes.send(RetryNow).await?
-    }
-
-    /// Makes due what nobody has said no to.
-    async fn hasten(&self, shared: &Arc<Shared>) -> Result<(), StoreError> {
-        let now = shared.clock.now();
-        for ledger in [self.peer.inbound.clone(), self.peer.outbound.clone()] {
-            if ledger.totals().counts.keys().any(|reason| reason.is_retried_on_request()) {
-                shared.on_disk(move |_| ledger.revise(|entry| Some(entry.hastened(now)))).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Offers everything, reconciling again for as long as manifests were left out of the backlog.
-    ///
-    /// A peer whose pass has failed may still take offers.
-    async fn finish(&self, shared: &Arc<Shared>, passed: Result<(), Failure>) -> Result<(), Failure> {
-        let peer = &self.peer;
-        loop {
-            // Live first: what grows old meanwhile is then the bulk actor's.
-            let mut offered = Ok(());
-            for offers in &self.offers {
-                offered = offered.and(offers.send(OfferNow).await?);
-            }
-            passed.clone().and(offered)?;
-            // The actors may have met this by themselves, and left nothing for us to try.
-            [Work::Pull, Work::Offer]
-                .into_iter()
-                .find_map(|work| peer.lasting_failure(work))
-                .map_or(Ok(()), Err)?;
-            let may_offer = peer.record.lock().logged_in == Some(true);
-            let backlog = peer.outbound.totals();
-            if !(backlog.overflowed
-                && may_offer
-                && peer.is_reconciled(shared.clock.now())
-                && backlog.backlog() <= shared.config.limits.backlog.get() / 2)
-            {
-                return Ok(());
-            }
-            self.pass(Trigger::Overflow, false).await?;
-        }
     }
 }

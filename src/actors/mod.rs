@@ -1,41 +1,36 @@
-//! The engine's actors, and what they share.
-//!
-//! ```text
-//!   scheduler ─▶ peer actor ─▶ fetch actor ─▶ home ─▶ feed actor
-//!                    │              │                     │
-//!                    └──────────────┴─▶ outbound ledger ◀─┘
-//!                                             │
-//!                                       offer actors ─▶ peer
-//! ```
+//! The engine's actors. `docs/architecture.md` has a table of what each owns and which messages it takes.
 
-mod blobs;
+mod announce;
 mod claims;
-mod completeness;
+mod context;
 mod engine;
-mod error;
+mod failure;
 mod feed;
 mod fetch;
-mod home_health;
+mod files;
+mod health;
 mod offer;
 mod pace;
 mod partial;
+mod pass;
 mod peer;
-pub mod repair;
-mod report;
-mod schedule;
+pub(crate) mod repair;
 mod scheduler;
-mod shared;
+pub(crate) mod sharing;
 mod supervisor;
+mod sync;
 mod upkeep;
-mod why;
 
-pub use blobs::BlobAnswer;
-pub use completeness::Judgement;
-pub use engine::Engine;
-pub use error::Failure;
-pub use fetch::Promised;
-pub use peer::Peer;
-pub use report::{HELD_BACK, PeerReport, PeerStatus, Status, SyncReport};
-pub use schedule::{Backoff, Schedule, Trigger};
-pub use shared::{FeedEvidence, Shared};
-pub use why::{Explanation, Standing, Topic, UNASKED};
+pub use context::Context;
+pub use engine::{Engine, Handles};
+pub use failure::Failure;
+pub(crate) use feed::Feed;
+pub use fetch::Intake;
+pub(crate) use fetch::{HELD_BACK, Promised, is_held_back};
+pub(crate) use files::{BlobAnswer, Files};
+pub use health::{Condition, FeedEvidence, Health};
+pub(crate) use partial::Partial;
+pub(crate) use pass::Evidence;
+pub(crate) use peer::{Activity, Work};
+pub use peer::{Peer, Peers, Repair, Way};
+pub use sync::{PeerReport, SyncReport};

@@ -6,7 +6,7 @@ const BATCH_BYTES: usize = 256 << 10;
 const MOST_ARTICLES: usize = 256;
 
 /// Follows the size of recent articles, so that a batch takes about the same time and memory whatever they are.
-pub(super) struct Pace {
+pub(crate) struct Pace {
     mean_size: AtomicUsize,
 }
 

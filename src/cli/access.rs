@@ -21,7 +21,7 @@ const DAEMON_START: Duration = Duration::from_secs(15);
 pub(super) enum Access {
     Daemon(ControlClient),
     /// With the directory of a store that only stands in for a missing one.
-    Own(Engine, Option<TempDir>),
+    Own(Box<Engine>, Option<TempDir>),
 }
 
 impl Access {
@@ -49,7 +49,7 @@ impl Access {
         let stand_in = TempDir::new()?;
         config.data_dir = stand_in.path().into();
         let engine = Engine::open(config.clone(), keys(&config)?, Clock::system(), Arc::default()).await?;
-        Ok(Self::Own(engine, Some(stand_in)))
+        Ok(Self::Own(engine.into(), Some(stand_in)))
     }
 
     /// Whether the engine has never run with this data directory, or that has been deleted.
@@ -70,7 +70,7 @@ impl Access {
                 Err(HomeError::Store(StoreError::InUse(_))) if started.elapsed() < DAEMON_START => {
                     tokio::time::sleep(Duration::from_millis(50)).await
                 }
-                opened => return Ok(Self::Own(opened?, None)),
+                opened => return Ok(Self::Own(opened?.into(), None)),
             }
             if let Some(daemon) = ControlClient::connect(&config.data_dir).await {
                 return Ok(Self::Daemon(daemon));
@@ -86,7 +86,7 @@ impl Access {
     pub async fn answer_others(&self) -> std::io::Result<Infallible> {
         match self {
             Self::Daemon(_) => std::future::pending().await,
-            Self::Own(engine, _) => Ok(ControlSocket::bind(&engine.shared().config.data_dir)
+            Self::Own(engine, _) => Ok(ControlSocket::bind(&engine.handles.context.config.data_dir)
                 .await?
                 .serve(engine, ControlRequest::only_looks)
                 .await),

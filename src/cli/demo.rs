@@ -10,9 +10,10 @@ use tokio_util::sync::CancellationToken;
 use super::progress::{self, REDRAW_EVERY};
 use super::run::stop_signal;
 use super::{exit_code, print, sync};
-use crate::actors::{PeerReport, Status};
+use crate::actors::PeerReport;
 use crate::config::{Config, Keys};
 use crate::daemon::Daemon;
+use crate::report::{Reporter, Status};
 use crate::runtime::{Clock, blocking};
 use crate::sample::Recipe;
 
@@ -79,7 +80,7 @@ impl Member {
     }
 
     async fn status(&self) -> anyhow::Result<Status> {
-        Ok(self.daemon.engine().await.shared().status().await?)
+        Ok(Reporter::from(&self.daemon.engine().await.handles).status().await?)
     }
 
     /// Makes the others its peers.
@@ -105,7 +106,7 @@ async fn converge(members: &[Member]) -> anyhow::Result<bool> {
         let (first, second) = (recipe.clone(), Recipe { serial: 2, ..recipe.clone() });
         let articles =
             blocking(move || [first.manifests(identities), second.manifests(renewed)].concat()).await;
-        member.daemon.engine().await.shared().publish(articles).await?;
+        member.daemon.engine().await.handles.intake.publish(articles).await?;
         let status = member.status().await?;
         print(format_args!(
             "  {:6} {} items, fingerprint {}, metrics at {}",

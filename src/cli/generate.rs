@@ -6,11 +6,12 @@ use std::process::ExitCode;
 use bytes::Bytes;
 
 use super::access::Access;
-use super::{ConfigFile, Usage, by_reason, exit_code, print, print_json, progress};
+use super::{ConfigFile, Usage, exit_code, print, print_json, progress};
 use crate::config::Limits;
 use crate::daemon::control::ControlRequest;
 use crate::nntp::{Address, Endpoint, Link};
 use crate::protocol::{KeyBound, Policy};
+use crate::report::words::by_reason;
 use crate::runtime::{Clock, blocking};
 use crate::sample::Recipe;
 

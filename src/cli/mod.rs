@@ -24,7 +24,6 @@ use clap::{Args, Parser, Subcommand};
 use crate::config::{Config, ConfigError, SecretError};
 use crate::daemon::DaemonError;
 use crate::home::HomeError;
-use crate::protocol::{HOUR, MINUTE, Timestamp};
 
 const DEFAULT_CONFIG: &str = "instep.toml";
 
@@ -156,25 +155,4 @@ fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [Stri
     let mut table = comfy_table::Table::new();
     table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
     table.trim_fmt()
-}
-
-/// Counts by reason, as in "3 stale, 1 avatar".
-fn by_reason(counts: &std::collections::BTreeMap<String, u64>) -> String {
-    let counts: Vec<_> = counts.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
-    if counts.is_empty() { "0".into() } else { counts.join(", ") }
-}
-
-/// A length of time, to the minute once it is hours.
-fn span(seconds: Timestamp) -> String {
-    let rounded = seconds - if seconds >= HOUR { seconds % MINUTE } else { 0 };
-    humantime::format_duration(std::time::Duration::from_secs(rounded.unsigned_abs())).to_string()
-}
-
-fn ago(time: Timestamp, now: Timestamp) -> String {
-    if time < now { format!("{} ago", span(now - time)) } else { "just now".into() }
-}
-
-/// What is overdue happens as soon as it can.
-fn ahead(time: Timestamp, now: Timestamp) -> String {
-    if time > now { format!("in {}", span(time - now)) } else { "now".into() }
 }

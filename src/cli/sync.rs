@@ -6,9 +6,11 @@ use std::process::ExitCode;
 use super::access::Access;
 use super::progress::{self, BARS, REDRAW_EVERY};
 use super::run::stop_signal;
-use super::{ConfigFile, Usage, by_reason, exit_code, print, print_json, table};
-use crate::actors::{HELD_BACK, PeerReport, Status, SyncReport};
+use super::{ConfigFile, Usage, exit_code, print, print_json, table};
+use crate::actors::{HELD_BACK, PeerReport, SyncReport};
 use crate::daemon::control::ControlRequest;
+use crate::report::Status;
+use crate::report::words::by_reason;
 
 #[derive(clap::Args)]
 pub(super) struct Options {

@@ -3,10 +3,11 @@
 use std::process::ExitCode;
 
 use super::access::Access;
-use super::{Report, ago, ahead, print, print_json};
-use crate::actors::{Explanation, Topic, UNASKED};
+use super::{Report, print, print_json};
 use crate::config::existing_engine_key;
 use crate::daemon::control::ControlRequest;
+use crate::report::words::{ago, ahead};
+use crate::report::{Explanation, Topic, UNASKED};
 use crate::runtime::Clock;
 use crate::store::Direction;
 

@@ -136,6 +136,23 @@ pub struct Limits {
     pub reader_idle_seconds: NonZeroU16,
 }
 
+impl PeerConfig {
+    /// Whether we pull from the peer.
+    pub fn is_pulled(&self) -> bool {
+        !self.pull.is_nothing()
+    }
+
+    /// Whether we send it anything.
+    pub fn is_fed(&self) -> bool {
+        !self.groups.is_nothing()
+    }
+
+    /// Whether we have any way of logging in to it.
+    pub fn has_credentials(&self) -> bool {
+        self.key.is_some() || self.password.is_some()
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {

@@ -18,7 +18,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
 use super::doctor;
-use crate::actors::{Engine, Topic};
+use crate::actors::{Engine, Handles};
+use crate::report::{Reporter, Topic};
 use crate::store::StoreError;
 
 const DIRECTORY: &str = "control";
@@ -31,7 +32,7 @@ const LONGEST_MESSAGE: u64 = 64 << 20;
 pub enum ControlRequest {
     /// Checks the index against home, if home answers soon. Gives nothing.
     Refresh,
-    /// Gives a [`crate::actors::Status`].
+    /// Gives a [`crate::report::Status`].
     Status,
     /// A whole pass over all peers or one. Gives a [`crate::actors::SyncReport`].
     Sync {
@@ -40,7 +41,7 @@ pub enum ControlRequest {
         /// Whether to repair even if that is not due.
         repair: bool,
     },
-    /// Gives an [`crate::actors::Explanation`].
+    /// Gives an [`crate::report::Explanation`].
     Why(Topic),
     /// Gives a list of [`doctor::Check`]s.
     Doctor {
@@ -65,22 +66,25 @@ impl ControlRequest {
             serde_json::to_value(result.map_err(|error| error.to_string())?)
                 .map_err(|error| error.to_string())
         }
-        let shared = engine.shared();
+        let (Handles { context, peers, intake, .. }, reporter) =
+            (&engine.handles, Reporter::from(&engine.handles));
         match self {
             Self::Refresh => {
-                let _ = tokio::time::timeout(LONGEST_REFRESH, shared.current_index()).await;
+                let _ = tokio::time::timeout(LONGEST_REFRESH, intake.current_index()).await;
                 Ok(Value::Null)
             }
-            Self::Status => reply(shared.status().await),
-            Self::Sync { only: Some(name), .. } if shared.peer(&name).is_none() => {
+            Self::Status => reply(reporter.status().await),
+            Self::Sync { only: Some(name), .. } if peers.get(&name).is_none() => {
                 Err(format!("the daemon has no peer {name:?}; send it SIGHUP"))
             }
             Self::Sync { only, repair } => reply(Ok::<_, String>(engine.sync(only.as_deref(), repair).await)),
-            Self::Why(topic) => reply(shared.why(topic).await),
-            Self::Doctor { is_running } => reply(Ok::<_, String>(doctor::examine(shared, is_running).await)),
-            Self::Policy => reply(shared.home.terms().await.map(|terms| terms.info.policy.clone())),
+            Self::Why(topic) => reply(reporter.why(topic).await),
+            Self::Doctor { is_running } => {
+                reply(Ok::<_, String>(doctor::examine(&reporter, intake, is_running).await))
+            }
+            Self::Policy => reply(context.home.terms().await.map(|terms| terms.info.policy.clone())),
             Self::Publish(articles) => {
-                reply(shared.publish(articles.into_iter().map(Into::into).collect()).await)
+                reply(intake.publish(articles.into_iter().map(Into::into).collect()).await)
             }
         }
     }
@@ -131,7 +135,8 @@ impl ControlSocket {
     pub async fn serve(&self, engine: &Engine, allows: fn(&ControlRequest) -> bool) -> Infallible {
         let answer = async |mut stream: UnixStream| {
             let request: ControlRequest = receive(&mut stream).await?;
-            let in_use = || Err(StoreError::InUse(engine.shared().config.data_dir.clone()).to_string());
+            let in_use =
+                || Err(StoreError::InUse(engine.handles.context.config.data_dir.clone()).to_string());
             send(&mut stream, &if allows(&request) { request.answer(engine).await } else { in_use() }).await
         };
         let mut answering = FuturesUnordered::new();

@@ -2,6 +2,7 @@
 
 pub mod control;
 pub mod doctor;
+mod monitoring;
 
 use std::cell::RefCell;
 use std::net::SocketAddr;
@@ -13,13 +14,14 @@ use futures::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::actors::{Engine, Shared};
+use crate::actors::{Context, Engine, repair};
 use crate::config::{Config, ConfigError, Keys};
 use crate::home::HomeError;
+use crate::listener;
 use crate::metrics::Metrics;
+use crate::report::Reporter;
 use crate::runtime::{Clock, blocking, spawned};
 use crate::store::{Flag, StoreError};
-use crate::{http, listener};
 
 const REOPEN_EVERY: Duration = Duration::from_secs(1);
 /// A command such as `status` has the store for a moment when no daemon runs; that is waited out.
@@ -52,7 +54,7 @@ pub struct Daemon {
     repair: Option<TcpListener>,
     http: RefCell<Option<TcpListener>>,
     engine: RefCell<Option<Rc<Engine>>>,
-    shared: watch::Sender<Option<Arc<Shared>>>,
+    reporter: watch::Sender<Option<Reporter>>,
 }
 
 async fn bind(address: Option<SocketAddr>) -> Result<Option<TcpListener>, DaemonError> {
@@ -83,7 +85,7 @@ impl Daemon {
             clock,
             metrics,
             engine: RefCell::default(),
-            shared: watch::Sender::new(None),
+            reporter: watch::Sender::new(None),
         })
     }
 
@@ -95,7 +97,7 @@ impl Daemon {
 
     /// The engine, once it is open.
     pub async fn engine(&self) -> Rc<Engine> {
-        let mut opened = self.shared.subscribe();
+        let mut opened = self.reporter.subscribe();
         loop {
             if let Some(engine) = self.engine.borrow().clone() {
                 return engine;
@@ -107,13 +109,14 @@ impl Daemon {
 
     /// Runs until `stop` resolves, and then writes out what is in memory.
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<(), DaemonError> {
-        let observed = http::Observed { engine: self.shared.subscribe(), metrics: self.metrics.clone() };
-        let _http = self.http.take().map(|socket| spawned(http::serve(observed, socket)));
+        let observed =
+            monitoring::Observed { engine: self.reporter.subscribe(), metrics: self.metrics.clone() };
+        let _http = self.http.take().map(|socket| spawned(monitoring::serve(observed, socket)));
         tokio::select! {
             error = self.keep_open() => return Err(error),
             () = stop => {}
         }
-        self.shared.send_replace(None);
+        self.reporter.send_replace(None);
         if let Some(engine) = self.engine.take() {
             match tokio::time::timeout(LONGEST_STOP, engine.stop()).await {
                 Ok(Ok(())) => tracing::info!("stopped"),
@@ -153,35 +156,39 @@ impl Daemon {
                 Ok((engine, control)) => (Rc::new(engine), control),
                 Err(error) => return error.into(),
             };
-            let shared = engine.shared().clone();
+            let (handles, context) = (&engine.handles, &engine.handles.context);
             if has_vanished {
-                self.refill_data_dir(shared.clone()).await;
+                self.refill_data_dir(context.clone()).await;
             }
             engine.keep_in_step();
             self.engine.replace(Some(engine.clone()));
-            self.shared.send_replace(Some(shared.clone()));
-            tracing::info!(peers = shared.peers().len(), items = shared.home.index().read().len(), "running");
+            self.reporter.send_replace(Some(handles.into()));
+            tracing::info!(
+                peers = handles.peers.all().len(),
+                items = context.home.index().read().len(),
+                "running"
+            );
             let answering =
-                OptionFuture::from(self.nntp.as_ref().map(|socket| listener::serve(shared.clone(), socket)));
+                OptionFuture::from(self.nntp.as_ref().map(|socket| listener::serve(handles.clone(), socket)));
             let repairing = OptionFuture::from(
-                self.repair.as_ref().map(|socket| http::repair::serve(shared.clone(), socket)),
+                self.repair.as_ref().map(|socket| repair::serve(handles.inventory.clone(), socket)),
             );
             tokio::select! {
-                fault = shared.store.fault() => {
+                fault = context.store.fault() => {
                     tracing::error!("{fault}; opening the store anew");
                     has_vanished = matches!(fault, StoreError::Vanished(_));
                 }
                 _ = async { tokio::join!(answering, repairing, control.serve(&engine, |_| true)) } => {}
             }
             self.engine.take();
-            self.shared.send_replace(None);
+            self.reporter.send_replace(None);
         }
     }
 
     /// Gives a new data directory the key that is still in memory, and has the lost backlogs made anew.
-    async fn refill_data_dir(&self, shared: Arc<Shared>) {
+    async fn refill_data_dir(&self, context: Arc<Context>) {
         blocking(move || {
-            match shared.keys.restore(&shared.config.data_dir) {
+            match context.keys.restore(&context.config.data_dir) {
                 Ok(true) => {}
                 Ok(false) => tracing::error!(
                     "the data directory has a new key, which home and peers must learn before the next start"
@@ -189,7 +196,7 @@ impl Daemon {
                 Err(error) => tracing::error!("the engine's key cannot be written back: {error}"),
             }
             // A store that fails here is opened anew, which logs the cause.
-            let _ = shared.store.raise(Flag::OffersLost).and_then(|()| shared.store.sync());
+            let _ = context.store.raise(Flag::OffersLost).and_then(|()| context.store.sync());
         })
         .await
     }
@@ -224,8 +231,9 @@ impl Daemon {
         let config = self.config.borrow().clone();
         let engine =
             Engine::open(config, self.keys.clone(), self.clock.clone(), self.metrics.clone()).await?;
-        let control =
-            control::ControlSocket::bind(&engine.shared().config.data_dir).await.map_err(StoreError::from)?;
+        let control = control::ControlSocket::bind(&engine.handles.context.config.data_dir)
+            .await
+            .map_err(StoreError::from)?;
         Ok((engine, control))
     }
 }

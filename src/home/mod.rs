@@ -4,7 +4,7 @@ mod embedded;
 mod rounds;
 mod server;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -13,15 +13,13 @@ pub use embedded::Embedded;
 use futures::stream::BoxStream;
 use parking_lot::RwLock;
 pub use rounds::{Rounds, RoundsError};
-pub use server::Server;
+pub use server::NewsServer;
 
 use crate::config::{Config, HomeConfig, Keys};
-use crate::nntp::{Capabilities, Endpoint, NntpError};
-use crate::protocol::{
-    Article, BlobId, GroupId, MessageId, Network, NodeInfo, PublicKey, Refusal, Timestamp, Wildmat,
-};
-use crate::reconcile::{ExchangeError, Index};
-use crate::rules::Reason;
+use crate::nntp::{Capabilities, NntpError};
+use crate::protocol::{Article, DAY, GroupId, MessageId, Network, NodeInfo, PublicKey, Timestamp, Wildmat};
+use crate::reconcile::{ExchangeError, Index, Key};
+use crate::rules::Outcome;
 use crate::runtime::Clock;
 use crate::store::{Store, StoreError};
 
@@ -81,42 +79,36 @@ pub struct Terms {
     pub largest_blob: Option<usize>,
 }
 
-/// What became of an article handed to home.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// Home has it now.
-    Accepted,
-    /// Home had it already.
-    Duplicate,
-    /// Home does not have it.
-    Declined(Reason),
-}
-
-impl From<Refusal> for Outcome {
-    fn from(refusal: Refusal) -> Self {
-        Self::Declined(refusal.into())
+impl Terms {
+    /// How long it keeps posts, in seconds.
+    pub fn retention(&self) -> Timestamp {
+        Timestamp::from(self.info.policy.retention_days) * DAY
     }
 }
 
 /// What became of a batch handed to home.
 pub struct Taken {
-    /// Each article's outcome. One that was never tried is declined as [`Reason::Queued`].
+    /// Each article's outcome. One that was never tried is declined as `Queued`.
     pub outcomes: Vec<Outcome>,
     /// What ended the batch early.
     pub failure: Option<NntpError>,
-    /// What went wrong with the last article that is declined as [`Reason::HomeFailed`].
+    /// What went wrong with the last article that is declined as `HomeFailed`.
     pub error: Option<NntpError>,
 }
 
 /// Why home did not give an article.
 #[derive(Clone, Debug)]
-pub enum NotRead {
-    /// It does not have it.
-    Gone,
-    /// It is too large, or does not pass our screen.
-    Refused(Refusal),
-    /// Home failed at it. The reason tells whose fault that is.
-    Failed(Reason, NntpError),
+pub struct Unread {
+    /// What that means for the article.
+    pub outcome: Outcome,
+    /// What went wrong, if home failed at it.
+    pub error: Option<NntpError>,
+}
+
+impl From<Outcome> for Unread {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, error: None }
+    }
 }
 
 /// What `GROUP` says.
@@ -133,26 +125,17 @@ pub enum GroupState {
 /// Message-IDs in chunks.
 pub type Ids = BoxStream<'static, Result<Vec<MessageId>, HomeError>>;
 
-/// A news server or the embedded store. Results that are lists follow the order of the arguments.
+/// What both kinds of home do. Results that are lists follow the order of the arguments.
 #[async_trait]
-pub trait Home: Send + Sync {
+pub trait ArticleStore: Send + Sync {
     /// Home's key-bound state. Hold the lock briefly, or clone a snapshot.
     fn index(&self) -> &RwLock<Index>;
-
-    /// Whether articles reach home by other ways than through the engine.
-    fn has_other_sources(&self) -> bool;
-
-    /// Where readers are sent on to, if home can serve them itself. They get no login there.
-    fn for_readers(&self) -> Option<Endpoint>;
 
     /// The terms as last seen, without asking. None before the first contact.
     fn known_terms(&self) -> Option<Arc<Terms>>;
 
     /// Makes sure that home is there, and gives its terms.
     async fn terms(&self) -> Result<Arc<Terms>, HomeError>;
-
-    /// Brings the index up to date.
-    async fn refresh(&self) -> Result<(), HomeError>;
 
     /// Home's clock.
     async fn date(&self) -> Result<Timestamp, HomeError>;
@@ -161,67 +144,70 @@ pub trait Home: Send + Sync {
     async fn knows(&self, ids: &[&MessageId]) -> Result<Vec<bool>, HomeError>;
 
     /// Articles by Message-ID.
-    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Result<Bytes, NotRead>>, HomeError>;
+    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Result<Bytes, Unread>>, HomeError>;
 
     /// The current manifests of distinct groups, with their Message-IDs.
     async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, HomeError>;
 
-    /// A closed group's key updates with their epochs. The list is up to date unless it has `epoch`.
-    async fn key_updates(&self, _group: &GroupId, _epoch: u64) -> Result<Vec<(u64, MessageId)>, HomeError> {
-        Ok(Vec::new())
-    }
-
-    /// Each group's articles in the order in which home took them, where home keeps posts.
-    async fn histories(&self, _groups: &[GroupId]) -> Result<Vec<Vec<MessageId>>, HomeError> {
-        Ok(Vec::new())
-    }
-
-    /// Those of these newsgroups that home carries.
-    async fn carried(&self, _names: BTreeSet<String>) -> Result<BTreeSet<String>, HomeError> {
-        Ok(BTreeSet::new())
-    }
-
-    /// The ordinary groups.
-    async fn groups(&self) -> Result<Vec<GroupId>, HomeError>;
-
-    /// One group's standing.
+    /// What `GROUP` says of a group.
     async fn group(&self, group: &GroupId) -> Result<GroupState, HomeError>;
 
     /// The answer to `NEWNEWS`.
     async fn news(&self, groups: &Wildmat, since: Timestamp) -> Result<Ids, HomeError>;
 
-    /// Articles as home accepts them. Some may be left out after a thousand in a row.
-    async fn watch(&self) -> Result<Ids, HomeError>;
-
-    /// A blob that home has.
-    async fn blob(&self, id: &BlobId) -> Result<Option<Bytes>, HomeError>;
-
-    /// The article that removed a group, where home can tell.
-    fn removal(&self, group: &GroupId) -> Option<MessageId>;
-
-    /// All such articles, likewise.
-    fn removals(&self) -> Option<Vec<MessageId>>;
-
-    /// Home's own checks that need no state. They may be slow, and run off the network thread.
-    fn examine(&self, article: &Article) -> Result<(), Refusal>;
-
-    /// Hands in checked and examined articles, prerequisites first. They are safe after [`Self::flush`].
+    /// Hands in checked articles, prerequisites first. They are safe after [`Self::flush`].
     async fn take(&self, articles: Vec<Article>) -> Result<Taken, HomeError>;
 
     /// Returns once all that was taken would survive a power cut.
     async fn flush(&self) -> Result<(), HomeError>;
 
-    /// Housekeeping, for every minute or so and before stopping.
+    /// Does the housekeeping. Call it every minute or so, and before stopping.
     async fn tidy(&self) -> Result<(), HomeError>;
 }
 
-impl dyn Home {
+/// The operator's news server, or the embedded store.
+pub enum Home {
+    /// A server, which articles also reach by other ways than through the engine.
+    Server(Box<NewsServer>),
+    /// The embedded store, which holds only key-bound manifests and their removals.
+    Embedded(Embedded),
+}
+
+impl std::ops::Deref for Home {
+    type Target = dyn ArticleStore;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Server(server) => &**server,
+            Self::Embedded(embedded) => embedded,
+        }
+    }
+}
+
+impl Home {
     /// Opens the home that `config` names. Blocks, but dials nothing.
-    pub fn open(config: &Config, keys: &Keys, store: &Store, clock: &Clock) -> Result<Arc<Self>, HomeError> {
+    pub fn open(config: &Config, keys: &Keys, store: &Store, clock: &Clock) -> Result<Self, HomeError> {
         Ok(match &config.home {
-            HomeConfig::Server(server) => Arc::new(Server::open(config, server, keys, store, clock)?),
-            HomeConfig::Embedded(policy) => Arc::new(Embedded::open(config, policy, keys, store, clock)?),
+            HomeConfig::Server(server) => Self::Server(NewsServer::open(config, server, keys, store)?.into()),
+            HomeConfig::Embedded(policy) => {
+                Self::Embedded(Embedded::open(config, policy, keys, store, clock)?)
+            }
         })
+    }
+
+    /// Home, if it is a server.
+    pub fn server(&self) -> Option<&NewsServer> {
+        if let Self::Server(server) = self { Some(server) } else { None }
+    }
+
+    /// Home, if it is the embedded store.
+    pub fn embedded(&self) -> Option<&Embedded> {
+        if let Self::Embedded(embedded) = self { Some(embedded) } else { None }
+    }
+
+    /// The Message-ID of a key-bound group's manifest, according to the index.
+    pub fn item(&self, key: impl Into<Key>) -> Option<MessageId> {
+        self.index().read().get(key.into()).cloned()
     }
 
     /// The kind of network that home belongs to. Only the first call needs home to be there.
@@ -235,16 +221,21 @@ impl dyn Home {
         }
     }
 
+    /// Those of `ids` that home does not know.
+    pub async fn unknown(&self, ids: Vec<MessageId>) -> Result<Vec<MessageId>, HomeError> {
+        let known = self.knows(&ids.iter().collect::<Vec<_>>()).await?;
+        Ok(ids.into_iter().zip(known).filter(|(_, known)| !known).map(|(id, _)| id).collect())
+    }
+
     /// The current manifests of those of `groups` that have one.
     pub async fn manifests_of(
         &self,
-        groups: impl IntoIterator<Item = GroupId>,
+        mut groups: Vec<GroupId>,
     ) -> Result<HashMap<GroupId, Article>, HomeError> {
-        let mut groups: Vec<_> = groups.into_iter().collect();
         groups.sort_unstable();
         groups.dedup();
         let found = self.manifests(&groups).await?;
-        let found = found.into_iter().map(|found| found.ok_or(NotRead::Gone)).collect();
+        let found = found.into_iter().map(|found| found.ok_or(Outcome::Missing.into())).collect();
         let manifests = parse_all(Network::Unseenet, found).await;
         Ok(groups
             .into_iter()
@@ -254,7 +245,7 @@ impl dyn Home {
     }
 
     /// Articles by Message-ID, parsed.
-    pub async fn parsed(&self, ids: &[&MessageId]) -> Result<Vec<Result<Article, NotRead>>, HomeError> {
+    pub async fn parsed(&self, ids: &[&MessageId]) -> Result<Vec<Result<Article, Unread>>, HomeError> {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
@@ -266,10 +257,10 @@ impl dyn Home {
 
 async fn parse_all(
     network: Network,
-    articles: Vec<Result<(MessageId, Bytes), NotRead>>,
-) -> Vec<Result<Article, NotRead>> {
+    articles: Vec<Result<(MessageId, Bytes), Unread>>,
+) -> Vec<Result<Article, Unread>> {
     let is_work = articles.iter().any(Result::is_ok);
-    let parse = move |(id, raw)| network.parse(&id, raw).map_err(NotRead::Refused);
+    let parse = move |(id, raw)| network.parse(&id, raw).map_err(|refusal| Outcome::from(refusal).into());
     let parse_all = move || articles.into_iter().map(|read| read.and_then(parse)).collect();
     if is_work { crate::runtime::blocking(parse_all).await } else { parse_all() }
 }

@@ -35,7 +35,7 @@ fn label(line: &str) -> &str {
 
 impl Session {
     pub(super) async fn capabilities(&mut self) -> Result<(), End> {
-        let terms = self.shared.home.terms().await?;
+        let terms = self.context.home.terms().await?;
         if terms.network.trusts_addresses() {
             let [for_strangers, for_peers] = PLAIN;
             let lines = if self.caller.is_stranger() { for_strangers } else { for_peers };
@@ -66,7 +66,7 @@ impl Session {
     }
 
     pub(super) async fn node_info(&mut self) -> Result<(), End> {
-        let info = self.shared.home.terms().await?.info.to_json();
+        let info = self.context.home.terms().await?.info.to_json();
         self.out.block("215 node information follows", info.as_bytes());
         Ok(())
     }

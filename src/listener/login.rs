@@ -5,33 +5,13 @@ use std::time::Duration;
 
 use super::admission::Room;
 use super::request::Request;
-use super::session::{End, Session};
+use super::session::{Caller, End, Session};
 use crate::actors::Peer;
 use crate::protocol::{Challenge, PublicKey};
 
 const ATTEMPTS: u64 = 3;
 /// The user name of a feed that logs in with `feed_password`.
 const HOME_USER: &str = "home";
-
-#[derive(Clone)]
-pub(super) enum Caller {
-    Stranger,
-    Peer(Arc<Peer>),
-    Home,
-}
-
-impl Caller {
-    pub fn is_stranger(&self) -> bool {
-        matches!(self, Self::Stranger)
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Login {
-    challenge: Option<(PublicKey, Challenge)>,
-    user: Option<String>,
-    failures: u64,
-}
 
 impl Session {
     /// Ends the session of a caller who has no place, or whose login a reload has withdrawn.
@@ -49,7 +29,7 @@ impl Session {
                 (now.config.key, &now.config.password) == (peer.config.key, &peer.config.password)
             };
             // A node drops the article that it is offering on a 400, but keeps it if the connection just ends.
-            *peer = self.shared.peer(&peer.config.name).filter(is_same).ok_or(End::Abruptly)?;
+            *peer = self.listener.peers.get(&peer.config.name).filter(is_same).ok_or(End::Abruptly)?;
         }
         Ok(())
     }
@@ -57,8 +37,8 @@ impl Session {
     /// Known and unknown keys get the same answer, so that nobody can probe for our peers.
     pub(super) async fn challenge(&mut self, client: PublicKey) {
         // Home may have only just come up. If it has not, its key is not needed.
-        let _ = self.shared.home.terms().await;
-        let keys = &self.shared.keys;
+        let _ = self.context.home.terms().await;
+        let keys = &self.context.keys;
         let server = if self.is_home(&client) { &keys.engine } else { &keys.identity };
         let challenge = Challenge { server: server.public(), nonce: rand::random() };
         self.out.line(format_args!("383 {challenge}"));
@@ -70,7 +50,7 @@ impl Session {
             self.out.line("482 XUN-PEER comes first");
             return Ok(());
         };
-        let peer = self.shared.peers().into_iter().find(|peer| peer.config.key == Some(client));
+        let peer = self.listener.peers.all().into_iter().find(|peer| peer.config.key == Some(client));
         let caller = if self.is_home(&client) { Some(Caller::Home) } else { peer.map(Caller::Peer) };
         let is_proven = challenge.verify(&client, proof);
         self.conclude(caller.filter(|_| is_proven)).await
@@ -86,23 +66,23 @@ impl Session {
             self.out.line("482 AUTHINFO USER comes first");
             return Ok(());
         };
-        let peer = self
-            .shared
-            .peer(&user)
-            .filter(|peer| peer.config.password.as_ref().is_some_and(|password| password.matches(attempt)));
-        let feed_password = self.shared.config.server().and_then(|server| server.feed_password.as_ref());
+        let peer =
+            self.listener.peers.get(&user).filter(|peer| {
+                peer.config.password.as_ref().is_some_and(|password| password.matches(attempt))
+            });
+        let feed_password = self.context.config.server().and_then(|server| server.feed_password.as_ref());
         let is_home = user == HOME_USER && feed_password.is_some_and(|password| password.matches(attempt));
         self.conclude(if is_home { Some(Caller::Home) } else { peer.map(Caller::Peer) }).await
     }
 
     /// Whether the caller must log in before anything else, so as not to read with the rights of our address.
     pub(super) async fn must_log_in(&mut self) -> Result<bool, End> {
-        Ok(self.caller.is_stranger() && self.shared.home.network().await?.trusts_addresses())
+        Ok(self.caller.is_stranger() && self.context.home.network().await?.trusts_addresses())
     }
 
     fn is_home(&self, key: &PublicKey) -> bool {
-        let home = &self.shared.home;
-        home.has_other_sources()
+        let home = &self.context.home;
+        home.server().is_some()
             && home.known_terms().is_some_and(|terms| terms.info.node_key.as_ref() == Some(key))
     }
 

@@ -6,13 +6,13 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 
-use super::login::Caller;
 use super::output::Output;
 use super::request::Part;
-use super::session::{End, Session};
-use crate::actors::BlobAnswer;
-use crate::home::{GroupState, Ids, NotRead};
-use crate::protocol::{Article, BlobId, GroupId, MessageId, Timestamp, Wildmat};
+use super::session::{Caller, End, Session};
+use crate::actors::{BlobAnswer, Peer, sharing};
+use crate::home::{GroupState, HomeError, Ids};
+use crate::protocol::{Article, BlobId, GroupId, MessageId, Network, Timestamp, Wildmat};
+use crate::runtime::blocking;
 
 /// What one `NEWNEWS` counts for against the rate limit: home may have to go through all that it holds.
 pub(super) const NEWNEWS_COST: usize = 5000;
@@ -20,18 +20,19 @@ pub(super) const NEWNEWS_COST: usize = 5000;
 impl Session {
     pub(super) async fn read_by_id(&mut self, reads: Vec<(Part, MessageId)>) -> Result<(), End> {
         self.frame_as_home_does().await?;
-        let articles = self.shared.home.articles(&reads.iter().map(|(_, id)| id).collect::<Vec<_>>()).await?;
+        let articles =
+            self.context.home.articles(&reads.iter().map(|(_, id)| id).collect::<Vec<_>>()).await?;
         let mut ids: Vec<_> = reads.iter().map(|(_, id)| id.clone()).collect();
         if let Caller::Peer(peer) = &self.caller {
             let copies = ids.iter().zip(&articles).filter_map(|(id, raw)| Some((id, raw.as_ref().ok()?)));
-            let unsubscribed = self.shared.unsubscribed(peer, copies).await?;
+            let unsubscribed = unsubscribed(peer, copies).await?;
             ids.retain(|id| !unsubscribed.contains(id));
         }
-        let shareable: HashSet<_> = self.readable(ids).await?.into_iter().collect();
+        let readable: HashSet<_> = self.readable(ids).await?.into_iter().collect();
         for ((part, id), raw) in reads.into_iter().zip(articles) {
             match raw {
-                Ok(raw) if shareable.contains(&id) => write_part(&mut self.out, &part, 0, &id, raw),
-                Err(NotRead::Failed(..)) if shareable.contains(&id) => {
+                Ok(raw) if readable.contains(&id) => write_part(&mut self.out, &part, 0, &id, raw),
+                Err(unread) if unread.error.is_some() && readable.contains(&id) => {
                     self.out.line("403 cannot read it now")
                 }
                 _ => self.out.line("430 no such article"),
@@ -43,13 +44,17 @@ impl Session {
 
     /// Those of home's articles that the caller may know of.
     async fn readable(&mut self, ids: Vec<MessageId>) -> Result<Vec<MessageId>, End> {
-        if matches!(self.caller, Caller::Home) { Ok(ids) } else { Ok(self.shared.shareable(ids).await?) }
+        if matches!(self.caller, Caller::Home) {
+            Ok(ids)
+        } else {
+            Ok(sharing::released(&self.context, ids).await?)
+        }
     }
 
     pub(super) async fn select(&mut self, group: Option<GroupId>) -> Result<(), End> {
         self.look_up(group.clone()).await;
         let state = match &group {
-            Some(group) => self.shared.home.group(group).await?,
+            Some(group) => self.context.home.group(group).await?,
             None => GroupState::Unknown,
         };
         match (state, group) {
@@ -63,7 +68,7 @@ impl Session {
         Ok(())
     }
 
-    /// A mirror's group has one article, its manifest, with the number 1. A server answers for itself.
+    /// A group of the embedded store has one article, its manifest, with the number 1.
     pub(super) async fn read_by_number(
         &mut self,
         part: &Part,
@@ -73,15 +78,8 @@ impl Session {
             self.out.line("412 no group selected");
             return Ok(());
         };
-        match self
-            .shared
-            .home
-            .manifests(std::slice::from_ref(group))
-            .await?
-            .pop()
-            .flatten()
-            .filter(|_| numbers.contains(&1))
-        {
+        let manifest = self.context.home.manifests(std::slice::from_ref(group)).await?.pop().flatten();
+        match manifest.filter(|_| numbers.contains(&1)) {
             Some((id, raw)) => write_part(&mut self.out, part, 1, &id, raw),
             None => self.out.line("423 no such article"),
         }
@@ -90,21 +88,21 @@ impl Session {
 
     /// On a partial node, gives the groups that a reader asks for the chance to arrive. Peers are no readers.
     pub(super) async fn look_up(&mut self, groups: impl IntoIterator<Item = GroupId>) {
-        if self.caller.is_stranger() && !self.shared.config.scope.is_all() {
-            self.shared.look_up(groups.into_iter().collect()).await;
+        if let Some(partial) = self.listener.partial.as_ref().filter(|_| self.caller.is_stranger()) {
+            partial.look_up(groups.into_iter().collect()).await;
         }
     }
 
     pub(super) async fn new_news(&mut self, groups: &Wildmat, since: Timestamp) -> Result<(), End> {
         self.charge(NEWNEWS_COST).await;
-        let listed = self.shared.home.news(groups, since).await?;
+        let listed = self.context.home.news(groups, since).await?;
         self.list(listed).await
     }
 
     pub(super) async fn removals(&mut self) -> Result<(), End> {
         self.charge(NEWNEWS_COST).await;
-        match self.shared.home.removals() {
-            Some(ids) => self.list(futures::stream::iter([Ok(ids)]).boxed()).await?,
+        match self.context.home.embedded() {
+            Some(embedded) => self.list(futures::stream::iter([Ok(embedded.removals())]).boxed()).await?,
             None => self.out.line("500 unknown command"),
         }
         Ok(())
@@ -125,7 +123,7 @@ impl Session {
     }
 
     pub(super) async fn blob(&mut self, id: &BlobId) -> Result<(), End> {
-        let answer = self.shared.blob(id).await?;
+        let answer = self.listener.files.blob(id).await?;
         match &answer {
             BlobAnswer::Found(blob) | BlobAnswer::Fetched(blob) => {
                 // Home asks as a stranger, and busy strangers must not keep its blobs from it.
@@ -140,6 +138,29 @@ impl Session {
         }
         Ok(())
     }
+}
+
+/// Those of home's articles that a peer's `groups` keeps it from reading. A plain server's feeder has no right to
+/// read, whereas a node shows all but local groups to anybody.
+async fn unsubscribed(
+    peer: &Peer,
+    copies: impl Iterator<Item = (&MessageId, &Bytes)>,
+) -> Result<HashSet<MessageId>, HomeError> {
+    let (network, pattern) = (peer.context.network(), &peer.config.groups);
+    if network != Network::Plain || pattern.is_nothing() || pattern.is_everything() {
+        return Ok(HashSet::new());
+    }
+    let copies: Vec<_> = copies.map(|(id, raw)| (id.clone(), raw.clone())).collect();
+    let mut unsubscribed: HashSet<_> = copies.iter().map(|(id, _)| id.clone()).collect();
+    let parse = move |(id, raw)| network.parse(&id, raw).ok();
+    let articles: Vec<_> = blocking(move || copies.into_iter().filter_map(parse).collect()).await;
+    let carried = sharing::carried_groups(peer, &articles).await?;
+    for article in
+        articles.iter().filter(|it| network.is_subscribed(it, pattern, &|name| carried.contains(name)))
+    {
+        unsubscribed.remove(article.id());
+    }
+    Ok(unsubscribed)
 }
 
 fn write_part(out: &mut Output, part: &Part, number: u64, id: &MessageId, raw: Bytes) {

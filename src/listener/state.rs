@@ -44,7 +44,7 @@ impl Session {
                 return Ok(());
             }
         };
-        let index = self.shared.current_index().await?;
+        let index = self.listener.intake.current_index().await?;
         self.out.line("295 reconcile");
         // A piece takes about a tenth of a millisecond, and the others get their turn after each.
         while !answer.write(&index, &mut self.out.buffer, PIECE) {
@@ -78,7 +78,7 @@ impl Session {
                 .filter(|_| sent <= LOOKUP_BYTES)
                 .filter_map(|asked| asked.group.clone())
                 .collect();
-            let mut found = self.shared.home.manifests(&groups).await?.into_iter();
+            let mut found = self.context.home.manifests(&groups).await?.into_iter();
             for asked in batch {
                 let found = asked.group.as_ref().and_then(|_| found.next()?);
                 sent += found

@@ -5,14 +5,12 @@
 
 use bytes::Bytes;
 
-use super::login::Caller;
 use super::request::Request;
-use super::session::{End, Session};
+use super::session::{Caller, End, Session};
 use crate::actors::Failure;
-use crate::home::{HomeError, Outcome};
 use crate::nntp::framing::Framing;
-use crate::protocol::{MessageId, Network};
-use crate::rules::Reason;
+use crate::protocol::MessageId;
+use crate::rules::{Outcome, Reason};
 
 const NOT_A_PEER: &str = "480 log in as a peer first";
 const LATER: Outcome = Outcome::Declined(Reason::Deferred);
@@ -20,9 +18,9 @@ const LATER: Outcome = Outcome::Declined(Reason::Deferred);
 /// One streaming command with its article.
 pub(super) enum Offer {
     Check(MessageId),
-    /// With None for an article that is too large.
+    /// None stands for an article that is too large.
     TakeThis(MessageId, Option<Bytes>),
-    /// It came before home had shown its kind, on which the limit and the framing depend.
+    /// The article came before home had shown its kind, on which the limit and the framing depend.
     TooEarly(MessageId),
     Malformed,
 }
@@ -46,22 +44,6 @@ impl Offer {
 }
 
 impl Session {
-    /// Makes the connection divide blocks as home would have.
-    pub(super) async fn frame_as_home_does(&mut self) -> Result<(), HomeError> {
-        let framing = match self.shared.home.network().await? {
-            Network::Unseenet => Framing::LineFeed,
-            Network::Plain => Framing::Crlf,
-        };
-        self.reader.set_framing(framing);
-        self.out.writer.framing = framing;
-        Ok(())
-    }
-
-    /// The most bytes of an article that are read into memory.
-    pub(super) fn article_limit(&self) -> usize {
-        self.shared.largest_article() + 1024
-    }
-
     /// The article of an offer, or None if it is too large. A stranger's is dropped.
     async fn article(&mut self) -> Result<Option<Bytes>, End> {
         if self.caller.is_stranger() {
@@ -89,14 +71,12 @@ impl Session {
         for offer in offers {
             match offer {
                 Offer::Check(id) => {
-                    let code = considered
-                        .next()
-                        .unwrap_or(Some(LATER))
-                        .map_or(238, |outcome| code(outcome, [438, 431, 438]));
+                    let outcome = considered.next().unwrap_or(Some(LATER));
+                    let code = outcome.map_or(238, |outcome| code(outcome, [438, 431, 438]));
                     self.out.line(format_args!("{code} {id}"));
                 }
                 Offer::TakeThis(id, _) => match code(taken.next().unwrap_or(LATER), [239, 431, 439]) {
-                    431 if !self.shared.network().defers_transfers() => {
+                    431 if !self.context.network().defers_transfers() => {
                         return Err(End::Saying("400 cannot take articles now; try again later"));
                     }
                     code => self.out.line(format_args!("{code} {id}")),
@@ -113,36 +93,30 @@ impl Session {
             self.out.line(NOT_A_PEER);
             return Ok(());
         }
-        let code =
-            match self.consider(vec![id.clone()]).await.unwrap_or_default().pop().unwrap_or(Some(LATER)) {
-                Some(outcome) => code(outcome, [435, 436, 435]),
-                None => {
-                    self.frame_as_home_does().await?;
-                    self.out.line("335 send it");
-                    self.out.flush().await?;
-                    let raw = self.article().await?;
-                    code(
-                        self.take(vec![(id.clone(), raw)]).await.unwrap_or_default().pop().unwrap_or(LATER),
-                        [235, 436, 437],
-                    )
-                }
-            };
+        let considered = self.consider(vec![id.clone()]).await.unwrap_or_default().pop();
+        let code = match considered.unwrap_or(Some(LATER)) {
+            Some(outcome) => code(outcome, [435, 436, 435]),
+            None => {
+                self.frame_as_home_does().await?;
+                self.out.line("335 send it");
+                self.out.flush().await?;
+                let copy = (id.clone(), self.article().await?);
+                code(self.take(vec![copy]).await.unwrap_or_default().pop().unwrap_or(LATER), [235, 436, 437])
+            }
+        };
         self.out.line(format_args!("{code} {id}"));
         Ok(())
     }
 
-    /// None asks for the article.
+    /// What to say to each offer. None asks for the article.
     async fn consider(&mut self, ids: Vec<MessageId>) -> Result<Vec<Option<Outcome>>, Failure> {
         match &self.caller {
             _ if ids.is_empty() => Ok(Vec::new()),
-            Caller::Peer(peer) => self.shared.consider(peer, &mut self.promised, ids).await,
-            _ => Ok(self
-                .shared
-                .has_heard_of(ids)
-                .await?
-                .into_iter()
-                .map(|heard| heard.then_some(Outcome::Duplicate))
-                .collect()),
+            Caller::Peer(peer) => self.promised.consider(peer, ids).await,
+            _ => {
+                let heard = self.listener.feed.has_heard_of(ids).await?;
+                Ok(heard.into_iter().map(|heard| heard.then_some(Outcome::Duplicate)).collect())
+            }
         }
     }
 
@@ -150,8 +124,8 @@ impl Session {
         let all_accepted = vec![Outcome::Accepted; copies.len()];
         match &self.caller {
             _ if copies.is_empty() => Ok(Vec::new()),
-            Caller::Peer(peer) => self.shared.receive(peer, &mut self.promised, copies).await,
-            _ => self.shared.receive_from_home(copies).await.map(|()| all_accepted),
+            Caller::Peer(peer) => self.promised.receive(peer, copies).await,
+            _ => self.listener.feed.receive(copies).await.map(|()| all_accepted),
         }
     }
 }
@@ -160,6 +134,6 @@ fn code(outcome: Outcome, [accepted, later, declined]: [u16; 3]) -> u16 {
     match outcome {
         Outcome::Accepted => accepted,
         Outcome::Declined(reason) if reason.is_undecided() => later,
-        Outcome::Duplicate | Outcome::Declined(_) => declined,
+        _ => declined,
     }
 }

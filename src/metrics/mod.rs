@@ -1,7 +1,6 @@
 //! Every Prometheus metric. Labels come from enums and from the names of configured peers, so they are bounded.
 
 mod declare;
-mod fate;
 mod peer;
 mod tally;
 
@@ -10,15 +9,12 @@ use prometheus::{
 };
 
 use declare::Declare;
-pub use fate::Fate;
 pub use peer::PeerMetrics;
 pub use tally::Tally;
 
 /// The actors, as `instep_actor_restarts_total` names them.
-pub const ACTORS: [&str; 6] = ["fetch", "peer", "offer", "feed", "scheduler", "upkeep"];
-/// Why a reconciliation runs, as `instep_reconciliations_total` has it.
-pub const TRIGGERS: [&str; 7] =
-    ["first_contact", "long_absence", "daily", "operator", "terms_changed", "clock_jump", "overflow"];
+pub const ACTORS: [&str; 10] =
+    ["fetch", "peer", "offer", "feed", "files", "inventory", "lookup", "health", "scheduler", "upkeep"];
 /// How a repair is made, as `instep_repairs_total` has it.
 pub const REPAIR_WAYS: [&str; 2] = ["negentropy", "listing"];
 

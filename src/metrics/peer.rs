@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use prometheus::{Histogram, IntCounter, IntCounterVec, IntGauge};
 
-use super::{Fate, Metrics, REPAIR_WAYS, TRIGGERS, Tally};
+use super::{Metrics, REPAIR_WAYS, Tally};
 use crate::nntp::{NntpError, Traffic};
 use crate::reconcile::completeness::Completeness;
-use crate::rules::Reason;
+use crate::rules::{Outcome, Reason, Trigger};
 use crate::store::Direction;
 
 const DIRECTIONS: [Direction; 2] = [Direction::In, Direction::Out];
+const OUTCOMES: [&str; 7] =
+    ["accepted", "duplicate", "missing", "deferred", "rejected", "refused", "withheld"];
 
 type ByLabel = BTreeMap<&'static str, IntCounter>;
 
@@ -75,10 +77,10 @@ impl Metrics {
         let [received, sent] = DIRECTIONS.map(|way| self.bytes.with_label_values(&[name, way.label()]));
         let reasons: Vec<_> = Reason::all_verdicts().map(Reason::label).collect();
         PeerMetrics {
-            articles: by_direction(&self.articles, &Fate::OUTCOMES),
+            articles: by_direction(&self.articles, &OUTCOMES),
             refusals: by_direction(&self.refusals, &reasons),
             errors: by_label(&self.errors, &NntpError::KINDS),
-            reconciliations: by_label(&self.reconciliations, &TRIGGERS),
+            reconciliations: by_label(&self.reconciliations, &Trigger::LABELS),
             reconcile_duration: self.reconcile_duration.with_label_values(&[name]),
             declined: DIRECTIONS.map(|way| self.declined.with_label_values(&[name, way.label()])),
             repairs: self.repairs.each_ref().map(|counters| by_label(counters, &REPAIR_WAYS)),
@@ -107,9 +109,9 @@ impl Metrics {
 
 impl PeerMetrics {
     /// Counts one article.
-    pub fn count(&self, direction: Direction, fate: Fate) {
-        self.articles[direction as usize][fate.outcome(direction)].inc();
-        if let Fate::Declined(reason) = fate {
+    pub fn count(&self, direction: Direction, outcome: Outcome) {
+        self.articles[direction as usize][label(outcome, direction)].inc();
+        if let Outcome::Declined(reason) = outcome {
             self.refusals[direction as usize].get(reason.label()).into_iter().for_each(IntCounter::inc);
         }
     }
@@ -141,5 +143,20 @@ impl PeerMetrics {
             sent: self.articles[Direction::Out as usize]["accepted"].get(),
             not_sent: reasons(Direction::Out),
         }
+    }
+}
+
+/// The `outcome` label of `instep_articles_total`, in the words of news operators.
+fn label(outcome: Outcome, direction: Direction) -> &'static str {
+    match outcome {
+        Outcome::Declined(reason) if reason.is_undecided() || reason == Reason::HeldBack => "deferred",
+        Outcome::Declined(Reason::Rejected) => "rejected",
+        Outcome::Declined(Reason::NotSent | Reason::InPath | Reason::Refused(_))
+            if direction == Direction::Out =>
+        {
+            "withheld"
+        }
+        Outcome::Declined(_) => "refused",
+        _ => outcome.label(),
     }
 }

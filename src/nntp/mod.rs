@@ -27,4 +27,3 @@ pub use link::Link;
 pub use listing::{Listing, format_time, parse_time};
 pub use modes::Mode;
 pub use queries::REMOVALS;
-pub use transfers::Transfer;

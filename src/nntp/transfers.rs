@@ -4,47 +4,21 @@ use bytes::Bytes;
 
 use super::{Answers, Command, Link, Lost, NntpError, Reply, harmless};
 use crate::protocol::{Article, MessageId};
-use crate::rules::Reason;
 use crate::rules::blame::Step;
+use crate::rules::{Outcome, Reason};
 
-/// How a server took an offer, in the words of news operators.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Transfer {
-    /// 235 or 239.
-    Accepted,
-    /// 435 or 438: it has seen the article.
-    Refused,
-    /// 437 or 439: it read the article and turned it down.
-    Rejected,
-    /// 431 or 436, or a final reply that names another article.
-    Deferred,
-}
-
-impl Transfer {
-    /// Only an acceptance shows that the server can store articles.
-    fn step(&self) -> Step {
-        if *self == Self::Accepted { Step::Through } else { Step::Neutral }
-    }
-}
-
-/// Why a transfer that was not accepted left the article where it was.
-impl From<Transfer> for Reason {
-    fn from(transfer: Transfer) -> Self {
-        match transfer {
-            Transfer::Accepted | Transfer::Refused => Self::Unwanted,
-            Transfer::Rejected => Self::Rejected,
-            Transfer::Deferred => Self::Deferred,
-        }
-    }
-}
+/// 437 or 439: the server read the article and turned it down.
+const REJECTED: Outcome = Outcome::Declined(Reason::Rejected);
+/// 431 or 436, or a final reply that names another article.
+const DEFERRED: Outcome = Outcome::Declined(Reason::Deferred);
 
 impl Link {
     /// `CHECK` for each ID, with None where the server wants the article.
-    pub async fn check(&self, ids: &[&MessageId]) -> Answers<Option<Transfer>> {
+    pub async fn check(&self, ids: &[&MessageId]) -> Answers<Option<Outcome>> {
         self.ask_about("CHECK", ids, |reply, is_echoed| match reply.code {
             238 if is_echoed => Ok(None),
-            438 if is_echoed => Ok(Some(Transfer::Refused)),
-            238 | 438 | 431 | 436 => Ok(Some(Transfer::Deferred)),
+            438 if is_echoed => Ok(Some(Outcome::Duplicate)),
+            238 | 438 | 431 | 436 => Ok(Some(DEFERRED)),
             _ => Err(failure(reply)),
         })
         .await
@@ -56,14 +30,14 @@ impl Link {
         self.ask_about("STAT", ids, |reply, _| Ok(reply.code == 223)).await
     }
 
-    /// Like [`Self::stat`], with no for an article whose question fails.
+    /// Whether the server stores each article. A question that fails counts as no.
     pub async fn stores(&self, ids: &[&MessageId]) -> Result<Vec<bool>, NntpError> {
         affirmed(self.stat(ids).await, |&is_stored| is_stored)
     }
 
-    /// Whether each article is in the server's history, likewise.
+    /// Whether each article is in the server's history. A question that fails counts as no.
     pub async fn has_seen(&self, ids: &[&MessageId]) -> Result<Vec<bool>, NntpError> {
-        affirmed(self.check(ids).await, |&verdict| verdict == Some(Transfer::Refused))
+        affirmed(self.check(ids).await, |&verdict| verdict == Some(Outcome::Duplicate))
     }
 
     /// Whether the server has seen or stores each article.
@@ -101,34 +75,33 @@ impl Link {
     }
 
     /// Pipelined `TAKETHIS`.
-    pub async fn stream(&self, articles: &[&Article]) -> Answers<Transfer> {
+    pub async fn stream(&self, articles: &[&Article]) -> Answers<Outcome> {
         let command =
             |article: &&Article| Command::about("TAKETHIS", article.id()).sending(article.raw().clone());
         let (commands, ids): (Vec<_>, Vec<_>) =
             articles.iter().map(|sent| (command(sent), sent.id())).unzip();
         let answers = self.each_about(&commands, &ids, |reply, is_echoed| match reply.code {
-            239 if is_echoed => Ok(Transfer::Accepted),
-            439 if is_echoed => Ok(Transfer::Rejected),
-            239 | 439 | 431 | 436 => Ok(Transfer::Deferred),
+            239 if is_echoed => Ok(Outcome::Accepted),
+            439 if is_echoed => Ok(REJECTED),
+            239 | 439 | 431 | 436 => Ok(DEFERRED),
             _ => Err(failure(reply)),
         });
         let mut answers = self.explain(&ids, answers.await).await;
         if let Err(error) = self.confirm_rejections(articles, &mut answers).await {
-            let rejected =
-                answers.outcomes.iter_mut().filter(|outcome| matches!(outcome, Ok(Transfer::Rejected)));
+            let rejected = answers.outcomes.iter_mut().filter(|outcome| matches!(outcome, Ok(REJECTED)));
             rejected.for_each(|outcome| *outcome = Err(Lost::Failed(error.clone())));
             answers.failure = Some(error);
         }
-        answers.with_blame(Transfer::step)
+        answers.with_blame(step)
     }
 
     /// innd also says 439 when it cannot store an article. It then wants the article again, and says 436 to `IHAVE`.
     async fn confirm_rejections(
         &self,
         articles: &[&Article],
-        answers: &mut Answers<Transfer>,
+        answers: &mut Answers<Outcome>,
     ) -> Result<(), NntpError> {
-        let is_rejected = |&at: &usize| matches!(answers.outcomes[at], Ok(Transfer::Rejected));
+        let is_rejected = |&at: &usize| matches!(answers.outcomes[at], Ok(REJECTED));
         let rejected: Vec<_> = (0..answers.outcomes.len()).filter(is_rejected).collect();
         if rejected.is_empty() || !self.greeting().await?.network.remembers_rejections() {
             return Ok(());
@@ -140,7 +113,7 @@ impl Link {
         let replies = self.ihave(&wanted.iter().map(|&at| articles[at]).collect::<Vec<_>>()).await;
         for (at, reply) in wanted.into_iter().zip(replies.outcomes) {
             match reply {
-                Ok(reply) if reply.code == 235 => answers.outcomes[at] = Ok(Transfer::Accepted),
+                Ok(reply) if reply.code == 235 => answers.outcomes[at] = Ok(Outcome::Accepted),
                 Ok(reply) if reply.code == 436 => {
                     answers.outcomes[at] = Err(Lost::Failed(reply.unexpected()))
                 }
@@ -152,15 +125,14 @@ impl Link {
 
     /// Asks about the transfers whose outcome has several meanings. 439 also stands for a duplicate and for a
     /// forgotten login, and a closed connection for a duplicate whose history has lapsed.
-    async fn explain(&self, ids: &[&MessageId], mut answers: Answers<Transfer>) -> Answers<Transfer> {
-        let is_unclear = |&at: &usize| {
-            matches!(answers.outcomes[at], Ok(Transfer::Rejected) | Err(Lost::Failed(NntpError::Closed)))
-        };
+    async fn explain(&self, ids: &[&MessageId], mut answers: Answers<Outcome>) -> Answers<Outcome> {
+        let is_unclear =
+            |&at: &usize| matches!(answers.outcomes[at], Ok(REJECTED) | Err(Lost::Failed(NntpError::Closed)));
         let unclear: Vec<_> = (0..answers.outcomes.len()).filter(is_unclear).collect();
         match self.were_duplicates(&unclear.iter().map(|&at| ids[at]).collect::<Vec<_>>()).await {
             Ok(known) => {
                 for (&at, _) in unclear.iter().zip(known).filter(|(_, known)| *known) {
-                    answers.outcomes[at] = Ok(Transfer::Refused);
+                    answers.outcomes[at] = Ok(Outcome::Duplicate);
                 }
             }
             Err(error) => {
@@ -180,15 +152,15 @@ impl Link {
     }
 
     /// `IHAVE`, one article at a time.
-    pub async fn transfer(&self, articles: &[&Article]) -> Answers<Transfer> {
+    pub async fn transfer(&self, articles: &[&Article]) -> Answers<Outcome> {
         let read = |reply: Reply| match reply.code {
-            235 => Ok(Transfer::Accepted),
-            435 => Ok(Transfer::Refused),
-            437 => Ok(Transfer::Rejected),
-            436 => Ok(Transfer::Deferred),
+            235 => Ok(Outcome::Accepted),
+            435 => Ok(Outcome::Duplicate),
+            437 => Ok(REJECTED),
+            436 => Ok(DEFERRED),
             _ => Err(failure(&reply)),
         };
-        self.ihave(articles).await.read(read).with_blame(Transfer::step)
+        self.ihave(articles).await.read(read).with_blame(step)
     }
 
     async fn ihave(&self, articles: &[&Article]) -> Answers<Reply> {
@@ -221,6 +193,11 @@ impl Link {
             _ => Err(reply.unexpected()),
         }
     }
+}
+
+/// Only an acceptance shows that the server can store articles.
+fn step(outcome: &Outcome) -> Step {
+    if *outcome == Outcome::Accepted { Step::Through } else { Step::Neutral }
 }
 
 /// The error for a reply to an offer that says nothing about the article.

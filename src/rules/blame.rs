@@ -10,11 +10,11 @@ pub enum Step {
     Through,
     /// The server failed.
     Failed,
-    /// The reply shows neither.
+    /// The reply shows neither success nor failure.
     Neutral,
 }
 
-/// The place in a batch before which each failure is its own article's. Later ones count as the server's.
+/// Divides a batch: failures before the returned place are their article's fault, and later ones the server's.
 ///
 /// `is_cut_short` tells that the server failed as a whole after these steps.
 pub fn articles_fault_before(steps: &[Step], is_cut_short: bool) -> usize {

@@ -1,11 +1,13 @@
-//! The engine's own decisions, without I/O. Times are arguments.
+//! The engine's own decisions. Nothing here does I/O; times and randomness are arguments.
 
 pub mod blame;
+pub mod inbound;
 pub mod order;
-mod outbound;
-mod reason;
+pub mod outbound;
+mod outcome;
 mod retry;
+mod schedule;
 
-pub use outbound::Recipient;
-pub use reason::Reason;
-pub use retry::{Entry, Lane};
+pub use outcome::{Outcome, Reason};
+pub use retry::{Backoff, Entry, Lane};
+pub use schedule::{CLOCK_JUMP, Schedule, Trigger};

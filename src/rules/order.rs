@@ -3,7 +3,8 @@
 //! A server judges a post by the manifest and the keys that it holds at that moment. So each update goes after
 //! the articles that home took before it, and ahead of those that home took after it.
 
-use crate::protocol::Timestamp;
+use super::outbound::is_superseded;
+use crate::protocol::{Article, Kind, Timestamp};
 
 /// What an article means for the others of its group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +17,18 @@ pub enum Role {
     KeyUpdate,
     /// A post, a cancel or the like.
     Post,
+}
+
+impl Role {
+    /// The role of `article`, where `current` is its group's manifest at home.
+    pub fn of(article: &Article, current: Option<&Article>) -> Self {
+        match article.kind() {
+            Kind::Manifest if is_superseded(article, current) => Self::OldManifest,
+            Kind::Manifest => Self::Manifest,
+            Kind::KeyUpdate => Self::KeyUpdate,
+            Kind::Removal | Kind::Other => Self::Post,
+        }
+    }
 }
 
 /// When each article may go, or None for an old manifest that no waiting article needs.

@@ -249,6 +249,17 @@ fn walk(
     entries.take_while(move |entry| entry.as_ref().map_or(true, |(key, _)| is_inside(key)))
 }
 
+/// The items that pass a test for which the store is read.
+pub fn try_filter<T>(
+    items: impl IntoIterator<Item = T>,
+    mut passes: impl FnMut(&T) -> Result<bool, StoreError>,
+) -> Result<Vec<T>, StoreError> {
+    items
+        .into_iter()
+        .filter_map(|item| passes(&item).map(|passes| passes.then_some(item)).transpose())
+        .collect()
+}
+
 fn encode<T: Serialize>(value: &T) -> Vec<u8> {
     postcard::to_stdvec(value).expect("stored types have a known length and no failing serializer")
 }

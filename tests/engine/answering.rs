@@ -38,7 +38,7 @@ fn reconciles_over_the_socket_as_recorded() {
     for line in include_str!("../vectors/reconcile.jsonl").lines() {
         let case: Value = serde_json::from_str(line).unwrap();
         // No articles exist for these items, so they go straight into the index, as when they were recorded.
-        *daemon.shared.home.index().write() = recorded_items(&case).into_iter().collect();
+        *daemon.handles.context.home.index().write() = recorded_items(&case).into_iter().collect();
         let bound = |at: u64| format!("{:04x}{:060}", at * 8, 0);
         let request = match case["request_ranges"].as_u64() {
             Some(count) => {

@@ -143,7 +143,7 @@ impl Site {
         let then = Clock::system().now() - 3600;
         let daemon = Clocked::try_start(config, then - 1).unwrap();
         let ids = (1..=count).map(|n| (format!("<{n:032}@unseenet>").parse::<MessageId>().unwrap(), ()));
-        let backlog = &daemon.shared.peer(peer).unwrap().outbound;
+        let backlog = &daemon.handles.peers.get(peer).unwrap().outbound;
         backlog.update(ids, |_, id, ()| Some(Entry::queued(id, then, then))).unwrap();
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
 use bytes::Bytes;
-use instep::actors::Shared;
+use instep::actors::Handles;
 use instep::config::{Config, Keys};
 use instep::daemon::Daemon;
 use instep::protocol::Timestamp;
@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use crate::support::Engine;
 
 pub struct Clocked {
-    pub shared: Arc<Shared>,
+    pub handles: Handles,
     pub address: Option<SocketAddr>,
     runtime: Handle,
     time: Arc<AtomicI64>,
@@ -48,8 +48,8 @@ impl Clocked {
             let daemon = Daemon::bind(config.clone(), Keys::load(&config).unwrap(), clock).await.unwrap();
             let address = daemon.addresses().0;
             let report = async {
-                let shared = daemon.engine().await.shared().clone();
-                tell.send(Ok((shared, address, Handle::current()))).unwrap();
+                let handles = daemon.engine().await.handles.clone();
+                tell.send(Ok((handles, address, Handle::current()))).unwrap();
                 Ok(())
             };
             if let Err(error) = tokio::try_join!(daemon.run(stopped.cancelled()), report) {
@@ -57,8 +57,8 @@ impl Clocked {
             }
         };
         let thread = Running(stop, Some(thread::spawn(move || actix_rt::System::new().block_on(run()))));
-        let (shared, address, runtime) = told.recv().expect("the daemon has started or failed")?;
-        Ok(Self { shared, address, runtime, time, _thread: thread })
+        let (handles, address, runtime) = told.recv().expect("the daemon has started or failed")?;
+        Ok(Self { handles, address, runtime, time, _thread: thread })
     }
 
     pub fn now(&self) -> Timestamp {
@@ -71,7 +71,7 @@ impl Clocked {
 
     /// Hands articles to home, and counts them by outcome.
     pub fn publish(&self, articles: Vec<Bytes>) -> BTreeMap<&'static str, u64> {
-        self.runtime.block_on(self.shared.publish(articles)).unwrap()
+        self.runtime.block_on(self.handles.intake.publish(articles)).unwrap()
     }
 }
 

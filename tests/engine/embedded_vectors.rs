@@ -93,7 +93,7 @@ fn manifests_and_removals_get_the_servers_outcome() {
             departures.push(format!("{name}: {outcome}, not {}", expected(case)));
         }
         let group = GroupId::parse(&header(&article, "Newsgroups")).unwrap();
-        let current = store.shared.home.index().read().get((&group).into()).map(ToString::to_string);
+        let current = store.handles.context.home.index().read().get((&group).into()).map(ToString::to_string);
         let is_item = outcome == "duplicate" || (outcome == "ok" && case["current"] == true);
         assert_eq!(current == Some(header(&article, "Message-ID")), is_item, "{name}");
     }

@@ -126,7 +126,7 @@ fn a_live_post_takes_its_prerequisites_along() {
     pair.home.backdate_arrivals(1);
     let daemon = Clocked::start(&pair.engine);
     let message = Author::new(2).sealed_message(&inbox);
-    eventually("the engine is ready", || daemon.shared.is_ready());
+    eventually("the engine is ready", || daemon.handles.health.condition().is_ready());
     assert_eq!(pair.engine.client().push(&message), 239);
     // With the clock at rest there is no second try.
     eventually("bob has all three", || pair.bob.count([&ripe, &inbox, &message]) == 3);
@@ -164,7 +164,7 @@ fn nothing_of_a_local_group_is_offered_not_even_its_removal() {
     let daemon = Clocked::start_at(&pair.engine, Clock::system().now() + 30 * DELAY);
     send_marker(&pair.home, &[&pair.bob], "again");
     eventually("the backlog is empty", || {
-        daemon.shared.peer("bob").unwrap().outbound.totals().backlog() == 0
+        daemon.handles.peers.get("bob").unwrap().outbound.totals().backlog() == 0
     });
     link.commands.assert_never_offered(local.into_iter().chain([&removal]));
 }

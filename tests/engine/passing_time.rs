@@ -194,7 +194,7 @@ fn a_dead_peers_backlog_outlives_a_wrong_clock_but_not_its_retention() {
     engine.until("both are queued", || engine.status("bob").backlog == 2);
     let move_clock = |days| {
         engine.clock.advance(days * DAY);
-        let pruned = || engine.shared().store.get::<Timestamp>("pruned").unwrap();
+        let pruned = || engine.handles().context.store.get::<Timestamp>("pruned").unwrap();
         engine.until("the store is tidied", || pruned() == Some(engine.clock.now()));
         engine.status("bob").backlog
     };
@@ -288,10 +288,10 @@ fn a_peer_actor_that_panics_comes_back_while_another_carries_on() {
     let scripted_carol = held(&carol, gates[1].clone());
     pair.engine.peer(carol.as_peer().at(scripted_carol.address()));
     let engine = pair.engine.in_process_at_rest(PretendClock::new());
-    engine.shared().wake();
+    engine.handles().peers.wake();
     engine
         .undisturbed_until("both are in mid-pass", || gates.iter().all(|gate| gate.1.load(Ordering::SeqCst)));
-    let restarts = engine.shared().metrics.actor_restarts.with_label_values(&["peer"]);
+    let restarts = engine.handles().context.metrics.actor_restarts.with_label_values(&["peer"]);
 
     engine.clock.panic_once();
     drop(bobs_gate);

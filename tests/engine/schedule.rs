@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use instep::actors::{Backoff, Schedule, Trigger};
 use instep::protocol::{DAY, HOUR, MINUTE, Timestamp};
+use instep::rules::{Backoff, Schedule, Trigger};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
-use instep::actors::{self, Peer, PeerStatus, Shared};
+use instep::actors::{self, Handles, Peer};
 use instep::config::{Config, Keys};
 use instep::protocol::Timestamp;
+use instep::report::{PeerStatus, Reporter};
 use instep::rules::Entry;
 use instep::runtime::Clock;
 use instep::store::Direction;
@@ -99,16 +100,20 @@ impl Engine {
 }
 
 impl InProcess {
-    pub fn shared(&self) -> &Arc<Shared> {
-        self.engine.shared()
+    pub fn handles(&self) -> &Handles {
+        &self.engine.handles
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.handles().health.condition().is_ready()
     }
 
     pub fn peer(&self, name: &str) -> Arc<Peer> {
-        self.shared().peer(name).expect("a configured peer")
+        self.handles().peers.get(name).expect("a configured peer")
     }
 
     pub fn status(&self, name: &str) -> PeerStatus {
-        let status = self.system.block_on(self.shared().status()).expect("a status");
+        let status = self.system.block_on(Reporter::from(self.handles()).status()).expect("a status");
         status.peers.into_iter().find(|peer| peer.name == name).expect("a configured peer")
     }
 
@@ -128,7 +133,7 @@ impl InProcess {
     #[track_caller]
     pub fn until(&self, what: &str, mut condition: impl FnMut() -> bool) {
         self.undisturbed_until(what, || {
-            self.shared().wake();
+            self.handles().peers.wake();
             condition()
         });
     }
@@ -145,7 +150,7 @@ impl InProcess {
 
     /// Wakes the actors, and runs until any pass that this begins has ended.
     pub fn wait_until_idle(&self, name: &str) {
-        self.shared().wake();
+        self.handles().peers.wake();
         self.undisturbed_until("the peer is idle", || self.status(name).state == "idle");
     }
 

@@ -2,37 +2,37 @@
 
 use std::collections::HashSet;
 
-use crate::actors::Shared;
-use crate::home::{HomeError, Outcome, Terms};
+use crate::actors::context::Context;
+use crate::home::{HomeError, Terms};
 use crate::protocol::{Article, GroupId, Kind, Refusal};
-use crate::rules::Reason;
+use crate::rules::{Outcome, Reason};
 
 /// The groups on whose manifests an article depends, as far as home carries them.
-fn prerequisites(shared: &Shared, terms: &Terms, article: &Article) -> impl Iterator<Item = GroupId> {
+fn prerequisites(context: &Context, terms: &Terms, article: &Article) -> impl Iterator<Item = GroupId> {
     let ripe = article.ripe_group().filter(|_| article.kind() != Kind::Removal);
     let own = terms.network.prerequisite(article).cloned();
     ripe.into_iter()
         .chain(own)
-        .filter(|group| terms.info.policy.carries(group, &shared.config.key_bound_names).is_ok())
+        .filter(|group| terms.info.policy.carries(group, &context.config.key_bound_names).is_ok())
 }
 
 /// Takes out of `order` the articles for which the index shows a manifest to be missing, and names those.
 pub(super) fn known_missing(
-    shared: &Shared,
+    context: &Context,
     terms: &Terms,
     articles: &[Article],
     order: &mut Vec<usize>,
 ) -> Vec<(usize, Vec<GroupId>)> {
-    let index = shared.home.index().read();
+    let index = context.home.index().read();
     let (mut going_in, mut missing) = (HashSet::new(), Vec::new());
     order.retain(|&at| {
         let article = &articles[at];
         let is_missing = |group: &GroupId| {
-            shared.config.key_bound_names.contains(group)
+            context.config.key_bound_names.contains(group)
                 && !going_in.contains(group)
                 && index.get(group.into()).is_none()
         };
-        let groups: Vec<_> = prerequisites(shared, terms, article).filter(is_missing).collect();
+        let groups: Vec<_> = prerequisites(context, terms, article).filter(is_missing).collect();
         if !groups.is_empty() {
             missing.push((at, groups));
             return false;
@@ -46,9 +46,9 @@ pub(super) fn known_missing(
 /// For each article that home turned down, the groups whose manifest or keys it lacks or has in too old a
 /// version.
 ///
-/// Asking only after the fact keeps this lookup away from the articles that go in at once.
+/// Home is asked only after a refusal, so that articles which go in at once cost no lookup.
 pub(super) async fn diagnose(
-    shared: &Shared,
+    context: &Context,
     terms: &Terms,
     judged: Vec<(&Article, Outcome)>,
 ) -> Result<Vec<Vec<GroupId>>, HomeError> {
@@ -57,15 +57,15 @@ pub(super) async fn diagnose(
         match outcome {
             Outcome::Declined(
                 Reason::Deferred | Reason::Rejected | Reason::Refused(Unripened | Ripening | Postage),
-            ) => prerequisites(shared, terms, article).collect(),
+            ) => prerequisites(context, terms, article).collect(),
             _ => Vec::new(),
         }
     };
     let mut causes: Vec<_> = judged.iter().map(suspects).collect();
     if causes.iter().any(|groups| !groups.is_empty()) {
-        let held = shared.home.manifests_of(causes.concat()).await?;
+        let held = context.home.manifests_of(causes.concat()).await?;
         for (groups, (article, _)) in causes.iter_mut().zip(judged) {
-            let lacks_keys = groups.contains(article.group()) && lacks_keys(shared, article).await?;
+            let lacks_keys = groups.contains(article.group()) && lacks_keys(context, article).await?;
             groups.retain(|group| match held.get(group) {
                 None => true,
                 Some(_) if group == article.group() => lacks_keys,
@@ -77,7 +77,8 @@ pub(super) async fn diagnose(
 }
 
 /// Whether the article is a closed group's post from an epoch that home has not reached.
-async fn lacks_keys(shared: &Shared, article: &Article) -> Result<bool, HomeError> {
-    let Some(epoch) = article.epoch().filter(|_| article.kind() == Kind::Other) else { return Ok(false) };
-    Ok(shared.home.key_updates(article.group(), epoch).await?.iter().all(|(held, _)| *held < epoch))
+async fn lacks_keys(context: &Context, article: &Article) -> Result<bool, HomeError> {
+    let epoch = article.epoch().filter(|_| article.kind() == Kind::Other);
+    let (Some(epoch), Some(server)) = (epoch, context.home.server()) else { return Ok(false) };
+    Ok(server.key_updates(article.group(), epoch).await?.iter().all(|(held, _)| *held < epoch))
 }

@@ -5,19 +5,28 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::Offers;
 use super::history::History;
 use super::screen::Screen;
 use crate::actors::claims::Holder;
-use crate::actors::home_health::Duty;
-use crate::actors::peer::{Batch, ServerFailures, Try};
-use crate::actors::{Failure, Peer, Shared};
-use crate::home::{HomeError, NotRead};
-use crate::metrics::Fate;
-use crate::nntp::{Answers, Greeting, Link, NntpError, Transfer};
+use crate::actors::failure::Failure;
+use crate::actors::health::{Duty, Health, Observation};
+use crate::actors::pace::Pace;
+use crate::actors::peer::{Batch, Peer, ServerFailures, Try};
+use crate::home::HomeError;
+use crate::nntp::{Answers, Greeting, Link, NntpError};
 use crate::protocol::{Article, Kind, MessageId, Network, Refusal};
-use crate::rules::{Entry, Reason};
+use crate::rules::outbound::needs_known_origin;
+use crate::rules::{Entry, Outcome, Reason};
 use crate::store::{Direction, StoreError};
+
+/// The open connection to the peer, and what else the chunks of one run share.
+pub(super) struct Line {
+    pub peer: Arc<Peer>,
+    pub health: Health,
+    pub link: Arc<Link>,
+    pub greeting: Arc<Greeting>,
+    pub pace: Arc<Pace>,
+}
 
 pub(super) struct Chunk {
     _holder: Holder<MessageId>,
@@ -26,12 +35,12 @@ pub(super) struct Chunk {
     to_send: Vec<Article>,
     /// The articles of changing groups, which go last and in home's order.
     lined_up: HashSet<MessageId>,
-    fates: HashMap<MessageId, Fate>,
-    /// What ended the work on the chunk. The entries without a fate stay due.
+    outcomes: HashMap<MessageId, Outcome>,
+    /// What ended the work on the chunk. The entries without an outcome stay due.
     failure: Option<NntpError>,
     /// The last failure of the peer at one of the articles.
     peers_error: Option<NntpError>,
-    /// The same for home.
+    /// The last failure of home at one of the articles.
     homes_error: Option<NntpError>,
 }
 
@@ -46,26 +55,16 @@ pub(super) enum Finding {
 
 impl Chunk {
     pub fn new(holder: Holder<MessageId>, entries: Vec<Entry>) -> Self {
-        let (to_send, lined_up, fates) = Default::default();
-        Self {
-            _holder: holder,
-            entries,
-            to_send,
-            lined_up,
-            fates,
-            failure: None,
-            peers_error: None,
-            homes_error: None,
-        }
+        let (to_send, lined_up, outcomes, failure, peers_error, homes_error) = Default::default();
+        Self { _holder: holder, entries, to_send, lined_up, outcomes, failure, peers_error, homes_error }
     }
 
     /// Works out what to send.
-    pub async fn prepare(mut self, offers: Arc<Offers>, greeting: Arc<Greeting>) -> Result<Self, Failure> {
-        let Offers { shared, peer, .. } = &*offers;
-        let mut articles = self.read(shared).await?;
-        offers.pace.observe(articles.iter().map(|article| article.raw().len()));
-        let screen = Screen::new(shared, peer, &greeting, &articles).await?;
-        let History { places, due, later } = History::of(shared, peer, &screen, &articles).await?;
+    pub async fn prepare(mut self, line: Arc<Line>) -> Result<Self, Failure> {
+        let mut articles = self.read(&line).await?;
+        line.pace.observe(articles.iter().map(|article| article.raw().len()));
+        let screen = Screen::new(&line.peer, &line.greeting, &articles).await?;
+        let History { places, due, later } = History::of(&line.peer, &screen, &articles).await?;
         self.lined_up = due.iter().map(|(entry, _)| entry.id.clone()).collect();
         articles.retain(|article| !later.contains(article.id()) && !self.lined_up.contains(article.id()));
         for (entry, article) in due {
@@ -74,58 +73,56 @@ impl Chunk {
         }
         articles.retain(|article| {
             let withheld = screen.judge(article, self.lined_up.contains(article.id())).err();
-            self.fates.extend(withheld.map(|fate| (article.id().clone(), fate)));
+            self.outcomes.extend(withheld.map(|outcome| (article.id().clone(), outcome)));
             withheld.is_none()
         });
         self.to_send = screen.with_prerequisites(articles).await?;
         self.to_send.retain(|article| !later.contains(article.id()));
         let is_lined_up = |article: &&Article| self.lined_up.contains(article.id());
         self.to_send.sort_by_key(|article| Some(article).filter(is_lined_up).map(|it| places.get(it.id())));
-        self.ask(&offers, &greeting).await;
+        self.ask(&line).await;
         Ok(self)
     }
 
-    async fn read(&mut self, shared: &Shared) -> Result<Vec<Article>, HomeError> {
+    async fn read(&mut self, Line { peer, health, .. }: &Line) -> Result<Vec<Article>, HomeError> {
         let ids: Vec<_> = self.entries.iter().map(|entry| &entry.id).collect();
         let mut articles = Vec::new();
-        for (entry, read) in self.entries.iter().zip(shared.home.parsed(&ids).await?) {
-            let fate = match read {
-                // Nobody has vouched that this is not the removal of a local group.
-                Ok(removal) if entry.is_unread && removal.kind() == Kind::Removal => {
-                    Fate::Declined(Refusal::Local.into())
-                }
+        for (entry, read) in self.entries.iter().zip(peer.context.home.parsed(&ids).await?) {
+            let outcome = match read {
+                Ok(article) if entry.is_unread && needs_known_origin(&article) => Refusal::Local.into(),
                 Ok(article) => {
                     articles.push(article);
                     continue;
                 }
-                // nnrpd says the same of an article that it cannot read just now.
-                Err(NotRead::Gone) if shared.network() == Network::Plain => Fate::Declined(Reason::Gone),
-                Err(NotRead::Gone) => Fate::Missing,
-                Err(NotRead::Refused(refusal)) => Fate::Declined(refusal.into()),
-                Err(NotRead::Failed(reason, error)) => {
-                    self.homes_error = Some(error);
-                    Fate::Declined(reason)
+                // nnrpd also denies an article that it cannot read just now.
+                Err(unread)
+                    if unread.outcome == Outcome::Missing && peer.context.network() == Network::Plain =>
+                {
+                    Outcome::Declined(Reason::Gone)
+                }
+                Err(unread) => {
+                    self.homes_error = unread.error.or(self.homes_error.take());
+                    unread.outcome
                 }
             };
-            self.fates.insert(entry.id.clone(), fate);
+            self.outcomes.insert(entry.id.clone(), outcome);
         }
         if !articles.is_empty() {
-            shared.home_succeeded(Duty::Showing);
+            health.note(Observation::Succeeded(Duty::Showing)).await;
         }
         Ok(articles)
     }
 
     /// Leaves in `to_send` what the peer asks for. Where a question fails, only sending the article can tell.
-    async fn ask(&mut self, offers: &Offers, greeting: &Greeting) {
+    async fn ask(&mut self, Line { peer, link, greeting, .. }: &Line) {
         let mut articles = std::mem::take(&mut self.to_send);
-        offers.peer.metrics.offered.inc_by(articles.len() as u64);
+        peer.metrics.offered.inc_by(articles.len() as u64);
         let is_state = |article: &Article| matches!(article.kind(), Kind::Manifest | Kind::KeyUpdate);
         let state: Vec<_> = articles.iter().filter(|article| is_state(article)).map(Article::id).collect();
         let checked: Vec<_> = articles.iter().filter(|_| greeting.streams).map(Article::id).collect();
-        let link = offers.link();
         let (verdicts, stored) = futures::join!(link.check(&checked), link.stat(&state));
         if verdicts.failure.is_some() || stored.failure.is_some() {
-            // These go to the back of the queue, or they would end every later run too.
+            // The unanswered articles go to the back of the queue, or they would end every later run too.
             self.note(&checked, verdicts, |_, _| None);
             self.note(&state, stored, |_, _| None);
             return;
@@ -133,43 +130,47 @@ impl Chunk {
         let (mut verdicts, mut stored) = (verdicts.outcomes.into_iter(), stored.outcomes.into_iter());
         articles.retain(|article| {
             let verdict =
-                verdicts.next().and_then(Result::ok).flatten().map(|verdict| fate(article, verdict));
+                verdicts.next().and_then(Result::ok).flatten().map(|verdict| of_offer(article, verdict));
             let is_stored = is_state(article) && matches!(stored.next(), Some(Ok(true)));
-            let settled = if is_stored { Some(Fate::Duplicate) } else { verdict };
-            self.fates.extend(settled.map(|fate| (article.id().clone(), fate)));
+            let settled = if is_stored { Some(Outcome::Duplicate) } else { verdict };
+            self.outcomes.extend(settled.map(|outcome| (article.id().clone(), outcome)));
             settled.is_none()
         });
         self.to_send = articles;
     }
 
-    /// Takes in the answers to one command for each ID. `fate` is given the place and the answer.
-    fn note<T>(&mut self, ids: &[&MessageId], answers: Answers<T>, fate: impl Fn(usize, T) -> Option<Fate>) {
+    /// Takes in the answers to one command for each ID. `read` is given the place and the answer.
+    fn note<T>(
+        &mut self,
+        ids: &[&MessageId],
+        answers: Answers<T>,
+        read: impl Fn(usize, T) -> Option<Outcome>,
+    ) {
         self.peers_error = answers.servers_error().or(self.peers_error.take());
         self.failure = self.failure.take().or(answers.failure);
-        for (at, outcome) in answers.outcomes.into_iter().enumerate() {
-            let fate = match outcome {
-                Ok(answer) => fate(at, answer),
-                Err(lost) => Some(Fate::Declined(lost.reason(Reason::PeerFailed))),
+        for (at, answer) in answers.outcomes.into_iter().enumerate() {
+            let outcome = match answer {
+                Ok(answer) => read(at, answer),
+                Err(lost) => Some(Outcome::Declined(lost.reason(Reason::PeerFailed))),
             };
-            self.fates.extend(fate.map(|fate| (ids[at].clone(), fate)));
+            self.outcomes.extend(outcome.map(|outcome| (ids[at].clone(), outcome)));
         }
     }
 
     /// Sends, and records every outcome that came. The rest stays due.
-    pub async fn send(mut self, offers: Arc<Offers>, streams: bool) -> Result<Finding, Failure> {
-        let (link, to_send) = (offers.link(), std::mem::take(&mut self.to_send));
-        self.send_in_order(link, streams, &to_send).await;
+    pub async fn send(mut self, line: Arc<Line>) -> Result<Finding, Failure> {
+        let (link, to_send) = (&*line.link, std::mem::take(&mut self.to_send));
+        self.send_in_order(&line, &to_send).await;
         self.look_for_unwanted(link).await;
 
         let has_failed =
-            |article: &Article| self.fate_of(article) == Some(Fate::Declined(Reason::PeerFailed));
+            |article: &Article| self.outcome_of(article) == Some(Outcome::Declined(Reason::PeerFailed));
         let takes_nothing = to_send.len() > 1 && to_send.iter().all(has_failed);
-        let has_crossed = self.fates.values().any(|&fate| fate == Fate::Accepted);
+        let has_crossed = self.outcomes.values().any(|&outcome| outcome == Outcome::Accepted);
         let batch = if self.failure.is_some() { Batch::CutShort } else { Batch::Whole };
         let (failure, peers_error, homes_error) =
             (self.failure.take(), self.peers_error.take(), self.homes_error.take());
-        let peer = offers.peer.clone();
-        let failures = offers.shared.on_disk(move |shared| self.record(shared, &peer, batch)).await?;
+        let failures = line.peer.on_disk(move |peer| self.record(peer, batch)).await?;
         match (failure, peers_error, homes_error) {
             (Some(error), None, _) | (Some(error @ NntpError::LoginLost), ..) => Err(error.into()),
             (Some(error), ..) => Err(Failure::Transfers(error)),
@@ -182,7 +183,7 @@ impl Chunk {
 
     /// A later manifest may forbid posts that its group took before it, as by banning their author. So it goes
     /// after the group's posts, and those that the peer did not take without it are then sent again.
-    async fn send_in_order(&mut self, link: &Link, streams: bool, articles: &[Article]) {
+    async fn send_in_order(&mut self, line: &Line, articles: &[Article]) {
         let with_posts: HashSet<_> =
             articles.iter().filter(|article| article.kind() == Kind::Other).map(Article::group).collect();
         let (updates, first): (Vec<_>, Vec<_>) = articles.iter().partition(|article| {
@@ -190,10 +191,10 @@ impl Chunk {
                 && with_posts.contains(article.group())
                 && !self.lined_up.contains(article.id())
         });
-        self.transfer(link, streams, &first).await;
+        self.transfer(line, &first).await;
 
         let is_turned_down = |article: &&Article| {
-            matches!(self.fate_of(article), Some(Fate::Declined(Reason::Deferred | Reason::Rejected)))
+            matches!(self.outcome_of(article), Some(Outcome::Declined(Reason::Deferred | Reason::Rejected)))
                 && articles.iter().any(|other| other.is_later_manifest() && other.group() == article.group())
                 && !article.is_later_manifest()
         };
@@ -204,67 +205,67 @@ impl Chunk {
         };
         let second: Vec<_> =
             updates.iter().copied().filter(is_called_for).chain(again.iter().copied()).collect();
-        self.fates.retain(|id, _| again.iter().all(|article| article.id() != id));
-        self.transfer(link, streams, &second).await;
+        self.outcomes.retain(|id, _| again.iter().all(|article| article.id() != id));
+        self.transfer(line, &second).await;
     }
 
-    async fn transfer(&mut self, link: &Link, streams: bool, articles: &[&Article]) {
+    async fn transfer(&mut self, Line { link, greeting, .. }: &Line, articles: &[&Article]) {
         if self.failure.is_none() {
-            let answers = if streams { link.stream(articles).await } else { link.transfer(articles).await };
+            let answers =
+                if greeting.streams { link.stream(articles).await } else { link.transfer(articles).await };
             let ids: Vec<_> = articles.iter().map(|article| article.id()).collect();
-            self.note(&ids, answers, |at, transfer| Some(fate(articles[at], transfer)));
+            self.note(&ids, answers, |at, transfer| Some(of_offer(articles[at], transfer)));
         }
     }
 
-    /// An unwanted manifest has mostly just reached the peer by another way, and is then no lasting difference.
+    /// Counts a refused manifest as a duplicate if the peer stores it, as when it has just come by another way.
     async fn look_for_unwanted(&mut self, link: &Link) {
-        let is_unwanted = |fate: &Fate| *fate == Fate::Declined(Reason::Unwanted) && self.failure.is_none();
-        let (ids, fates): (Vec<_>, Vec<_>) =
-            self.fates.iter_mut().filter(|(_, fate)| is_unwanted(fate)).unzip();
+        let is_unwanted =
+            |outcome: &Outcome| *outcome == Outcome::Declined(Reason::Unwanted) && self.failure.is_none();
+        let (ids, outcomes): (Vec<_>, Vec<_>) =
+            self.outcomes.iter_mut().filter(|(_, outcome)| is_unwanted(outcome)).unzip();
         let stored = link.stores(&ids).await.unwrap_or_default();
-        fates
+        outcomes
             .into_iter()
             .zip(stored)
             .filter(|(_, is_stored)| *is_stored)
-            .for_each(|(fate, _)| *fate = Fate::Duplicate);
+            .for_each(|(outcome, _)| *outcome = Outcome::Duplicate);
     }
 
-    fn fate_of(&self, article: &Article) -> Option<Fate> {
-        self.fates.get(article.id()).copied()
+    fn outcome_of(&self, article: &Article) -> Option<Outcome> {
+        self.outcomes.get(article.id()).copied()
     }
 
-    fn record(self, shared: &Shared, peer: &Peer, batch: Batch) -> Result<ServerFailures, StoreError> {
+    fn record(self, peer: &Peer, batch: Batch) -> Result<ServerFailures, StoreError> {
         let queued: HashMap<_, _> = self.entries.iter().map(|entry| (&entry.id, entry)).collect();
         let (mut tries, mut replaced, mut uncarried) = (Vec::new(), Vec::new(), Vec::new());
-        for (id, fate) in self.fates {
-            match (queued.get(&id), fate) {
+        for (id, outcome) in self.outcomes {
+            match (queued.get(&id), outcome) {
                 // What a partial peer does not carry is not remembered against it.
-                (_, Fate::Declined(Reason::Refused(Refusal::OutOfRange))) => {
-                    peer.metrics.count(Direction::Out, fate);
+                (_, Outcome::Declined(Reason::Refused(Refusal::OutOfRange))) => {
+                    peer.metrics.count(Direction::Out, outcome);
                     uncarried.push((id, ()));
                 }
-                (entry, Fate::Accepted) => {
+                (entry, Outcome::Accepted) => {
                     replaced
                         .extend(entry.and_then(|entry| entry.difference.clone()?.theirs).map(|id| (id, ())));
-                    tries.push(Try { id, difference: None, fate });
+                    tries.push(Try { id, difference: None, outcome });
                 }
-                (Some(_), _) => tries.push(Try { id, difference: None, fate }),
+                (Some(_), _) => tries.push(Try { id, difference: None, outcome }),
                 // A prerequisite that was not queued itself has no entry to change.
                 (None, _) => {}
             }
         }
         peer.outbound.update(uncarried, |_, _, ()| None)?;
-        let failures = peer.record_tries(shared, Direction::Out, tries, batch)?;
+        let failures = peer.record_tries(Direction::Out, tries, batch, None)?;
         // The peer's older manifest stays refused, but is no longer its item.
         peer.inbound.update(replaced, |entry, _, ()| Some(entry?.with_difference(None)))?;
         Ok(failures)
     }
 }
 
-fn fate(article: &Article, transfer: Transfer) -> Fate {
-    match transfer {
-        Transfer::Accepted => Fate::Accepted,
-        Transfer::Refused if article.kind() != Kind::Manifest => Fate::Duplicate,
-        other => Fate::Declined(other.into()),
-    }
+/// A peer that refuses a manifest may hold another version of it, so that refusal is remembered.
+fn of_offer(article: &Article, answer: Outcome) -> Outcome {
+    let is_unwanted = answer == Outcome::Duplicate && article.kind() == Kind::Manifest;
+    if is_unwanted { Outcome::Declined(Reason::Unwanted) } else { answer }
 }

@@ -6,7 +6,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::screen::Screen;
-use crate::actors::{Failure, Peer, Shared};
+use crate::actors::failure::Failure;
+use crate::actors::peer::Peer;
 use crate::protocol::{Article, GroupId, Kind, MINUTE, MessageId, Timestamp};
 use crate::rules::order::{Role, turns};
 use crate::rules::{Entry, Reason};
@@ -28,36 +29,34 @@ pub(super) struct History {
 
 impl History {
     /// Looks into the groups of `articles` that are changing, and postpones the entries that must wait.
-    pub async fn of(
-        shared: &Arc<Shared>,
-        peer: &Arc<Peer>,
-        screen: &Screen<'_>,
-        articles: &[Article],
-    ) -> Result<Self, Failure> {
+    pub async fn of(peer: &Arc<Peer>, screen: &Screen<'_>, articles: &[Article]) -> Result<Self, Failure> {
         let mut history = Self::default();
-        let groups = changing_groups(shared, peer, screen, articles).await?;
-        if groups.is_empty() {
-            return Ok(history);
-        }
-        let lists = shared.home.histories(&groups).await?;
+        let groups = changing_groups(peer, screen, articles).await?;
+        let (home, now) = (&peer.context.home, peer.context.clock.now());
+        let Some(server) = home.server().filter(|_| !groups.is_empty()) else { return Ok(history) };
+        let lists = server.articles_in(&groups).await?;
         history.places = lists.iter().flat_map(|ids| ids.iter().cloned().zip(0..)).collect();
-        let (ledger, now) = (peer.outbound.clone(), shared.clock.now());
-        let look_up = move |_: &Shared| lists.into_iter().map(|ids| waiting(&ledger, ids, now)).collect();
-        let groups: Vec<Vec<Entry>> = shared.on_disk(look_up).await?;
+        let look_up =
+            move |peer: &Peer| lists.into_iter().map(|ids| waiting(&peer.outbound, ids, now)).collect();
+        let groups: Vec<Vec<Entry>> = peer.on_disk(look_up).await?;
 
         let (mut room, mut postponed) = (MOST_LINED_UP, Vec::new());
         // A lone article has nothing to be lined up with.
         for mut entries in groups.into_iter().filter(|entries| entries.len() > 1) {
             let rest = entries.split_off(room.min(entries.len()));
             room -= entries.len();
-            let read = shared.home.parsed(&entries.iter().map(|entry| &entry.id).collect::<Vec<_>>()).await?;
+            let read = home.parsed(&entries.iter().map(|entry| &entry.id).collect::<Vec<_>>()).await?;
             let read: Vec<_> =
                 entries.into_iter().zip(read).filter_map(|(entry, read)| Some((entry, read.ok()?))).collect();
             if read.is_empty() {
                 continue;
             }
-            let mut roles: Vec<_> =
-                read.iter().map(|(entry, article)| (role(screen, article), earliest(entry, now))).collect();
+            let mut roles: Vec<_> = read
+                .iter()
+                .map(|(entry, article)| {
+                    (Role::of(article, screen.manifest_of(article)), earliest(entry, now))
+                })
+                .collect();
             roles.extend(rest.first().map(|_| (Role::Post, now)));
             for ((entry, article), turn) in read.into_iter().zip(turns(&roles)) {
                 match turn {
@@ -71,24 +70,25 @@ impl History {
         }
         history.later = postponed.iter().map(|(id, _)| id.clone()).collect();
         postponed.retain(|&(_, time)| time > now);
-        let ledger = peer.outbound.clone();
-        shared
-            .on_disk(move |_| ledger.update(postponed, |entry, _, time| Some(entry?.postponed(time))))
-            .await?;
+        peer.on_disk(move |peer| {
+            peer.outbound.update(postponed, |entry, _, time| Some(entry?.postponed(time)))
+        })
+        .await?;
         Ok(history)
     }
 }
 
 /// The groups of `articles` for which a later manifest or key update waits, or which have an old manifest here.
 async fn changing_groups(
-    shared: &Arc<Shared>,
-    peer: &Peer,
+    peer: &Arc<Peer>,
     screen: &Screen<'_>,
     articles: &[Article],
 ) -> Result<Vec<GroupId>, Failure> {
     let is_update = |article: &&Article| match article.kind() {
         Kind::KeyUpdate => article.epoch() > Some(1),
-        _ => article.is_later_manifest() || role(screen, article) == Role::OldManifest,
+        _ => {
+            article.is_later_manifest() || Role::of(article, screen.manifest_of(article)) == Role::OldManifest
+        }
     };
     let manifests = articles.iter().filter_map(|article| screen.manifest_of(article));
     let updates: HashSet<_> = articles
@@ -101,15 +101,14 @@ async fn changing_groups(
     if updates.is_empty() {
         return Ok(Vec::new());
     }
-    let ledger = peer.outbound.clone();
-    let with_waiting_update = move |_: &Shared| {
+    let with_waiting_update = move |Peer { outbound: ledger, .. }: &Peer| {
         let mut groups = BTreeSet::new();
         for (group, id) in updates {
             groups.extend(ledger.get(&id)?.filter(|entry| entry.reason().is_undecided()).map(|_| group));
         }
         Ok(groups.into_iter().collect())
     };
-    Ok(shared.on_disk(with_waiting_update).await?)
+    Ok(peer.on_disk(with_waiting_update).await?)
 }
 
 /// The undecided entries of these articles. Blocks.
@@ -123,17 +122,6 @@ fn waiting(ledger: &Ledger, ids: Vec<MessageId>, now: Timestamp) -> Result<Vec<E
         entries.retain(|entry| entry.due() <= Some(now) || entry.tried() < Some(now - MINUTE));
     }
     Ok(entries)
-}
-
-fn role(screen: &Screen<'_>, article: &Article) -> Role {
-    match article.kind() {
-        Kind::Manifest if screen.manifest_of(article).is_some_and(|current| !current.supersedes(article)) => {
-            Role::Manifest
-        }
-        Kind::Manifest => Role::OldManifest,
-        Kind::KeyUpdate => Role::KeyUpdate,
-        Kind::Removal | Kind::Other => Role::Post,
-    }
 }
 
 /// An update may cut a retry's wait short, but never a privacy delay.

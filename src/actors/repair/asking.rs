@@ -1,100 +1,57 @@
 //! Repairing home from one peer: through its endpoint if it has one, and otherwise by a full listing.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use data_encoding::BASE64;
-use rand::RngExt;
-use serde::{Deserialize, Serialize};
 
-use super::endpoint::Client;
-use super::inventory::withheld;
-use super::{BY_ID, ById, Page, ROUND};
-use crate::actors::peer::Pull;
-use crate::actors::{Failure, Peer, Shared, Trigger, offer};
-use crate::nntp::{Greeting, NntpError};
+use super::endpoint::{BY_ID, ById, Copy, EndpointClient, Page, ROUND};
+use super::inventory::{Inventory, withheld};
+use crate::actors::failure::Failure;
+use crate::actors::fetch::Pull;
+use crate::actors::peer::{Event, Peer, Repair, Way};
+use crate::actors::sharing::released;
+use crate::nntp::NntpError;
 use crate::protocol::{DAY, HOUR, Timestamp, Wildmat};
 use crate::repair::{DatedId, Digest, Found, Round, Search};
-use crate::rules::Entry;
+use crate::rules::{Entry, Trigger, outbound};
 use crate::runtime::blocking;
-use crate::store::StoreError;
 
 const IDS_AT_ONCE: usize = 1024;
 
-/// How a repair was made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Way {
-    /// By range reconciliation with the peer's endpoint.
-    Negentropy,
-    /// By a `NEWNEWS` over the whole retention.
-    Listing,
-}
-
-impl Way {
-    /// A word for metrics and reports.
-    pub fn label(self) -> &'static str {
-        crate::metrics::REPAIR_WAYS[self as usize]
-    }
-}
-
-/// One repair.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Repair {
-    /// When it ended.
-    pub at: Timestamp,
-    /// How it was made.
-    pub way: Way,
-    /// False if it ran out of rounds.
-    pub finished: bool,
-    /// Its rounds of reconciliation.
-    pub rounds: u32,
-    /// The articles that it fetched.
-    pub fetched: u64,
-}
-
-impl std::fmt::Display for Repair {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let unfinished = if self.finished { "" } else { ", unfinished: it ran out of rounds" };
-        write!(f, "by {}, {} fetched{unfinished}", self.way.label(), self.fetched)
-    }
-}
-
-/// Call after a pull. `trigger` is why this pass has reconciled, if it has.
-pub(in crate::actors) async fn repair_if_due(
+/// Call after a pull. `trigger` is why this pass has reconciled, if it has. `is_ordered` makes a repair due.
+pub(crate) async fn repair_if_due(
     pull: &Arc<Pull>,
-    greeting: &Greeting,
+    inventory: &Inventory,
     trigger: Option<Trigger>,
     is_ordered: bool,
 ) -> Result<(), Failure> {
-    let Pull { shared, peer, terms, .. } = &**pull;
+    let Pull { intake, peer, greeting, terms, .. } = &**pull;
     // Key-bound state has a reconciliation of its own.
     if terms.info.policy.state_only || greeting.info.policy.state_only {
         return Ok(());
     }
-    let now = shared.clock.now();
-    let (since_finished, since_tried) = {
-        let record = &mut *peer.record.lock();
+    let (now, record) = (peer.context.clock.now(), peer.standing().record.clone());
+    if record.repaired_at.is_none() {
         // The first pull has just listed everything.
-        let finished = *record.repaired_at.get_or_insert(now);
-        ((now - finished).abs(), (now - record.repair.map_or(finished, |repair| repair.at)).abs())
-    };
+        peer.note(Event::CaughtUp).await;
+    }
+    let finished_at = record.repaired_at.unwrap_or(now);
+    let since_tried = (now - record.repair.map_or(finished_at, |repair| repair.at)).abs();
     // A reconciliation for any other reason takes the daily one's place.
     let is_daily = trigger == Some(Trigger::Daily)
         || (since_tried >= DAY && (trigger.is_some() || !greeting.capabilities.reconciles()));
-    let is_listing_due =
-        peer.config.repair_days.is_some_and(|days| since_finished >= Timestamp::from(days.get()) * DAY);
-    let retention =
-        Timestamp::from(terms.info.policy.retention_days.min(greeting.info.policy.retention_days)) * DAY;
+    let listing_every = peer.config.repair_days.map(|days| Timestamp::from(days.get()) * DAY);
+    let is_listing_due = listing_every.is_some_and(|period| (now - finished_at).abs() >= period);
+    let retention = terms.retention().min(Timestamp::from(greeting.info.policy.retention_days) * DAY);
     let fetched = peer.metrics.fetched.get();
 
-    let searched = if is_ordered || is_daily || is_listing_due {
-        through_endpoint(pull, greeting, now - retention, is_ordered).await?
-    } else {
-        None
-    };
+    let is_due = is_ordered || is_daily || is_listing_due;
+    let searched =
+        if is_due { through_endpoint(pull, inventory, now - retention, is_ordered).await? } else { None };
     // Neither an endpoint that never finishes nor one that is not asked about every group may put the listing off.
-    let is_whole = searched.is_some_and(|(finished, _)| finished) && !is_partial(shared, greeting);
+    let is_whole = searched.is_some_and(|(finished, _)| finished) && !is_partial(pull);
     let (way, finished, rounds) = match searched {
         Some((finished, rounds)) if is_whole || !is_listing_due => (Way::Negentropy, finished, rounds),
         _ if is_ordered || is_listing_due => {
@@ -102,67 +59,50 @@ pub(in crate::actors) async fn repair_if_due(
         }
         _ => return Ok(()),
     };
-    // Their posts may have been declined before they were kept, and neither way asks again for what was declined.
-    pull.fetch_posts_in(&shared.partial.groups()).await?;
-    shared.home.flush().await?;
-    let repair = Repair {
-        at: shared.clock.now(),
-        way,
-        finished,
-        rounds,
-        fetched: peer.metrics.fetched.get() - fetched,
-    };
-    peer.metrics.count_repair(way.label(), finished, repair.fetched);
+    // A kept group's posts may have been declined before it was kept, and neither way asks again for those.
+    pull.fetch_posts_in(&intake.kept_groups()).await?;
+    peer.context.home.flush().await?;
+    let (name, fetched) = (&peer.config.name, peer.metrics.fetched.get() - fetched);
+    peer.metrics.count_repair(way.label(), finished, fetched);
     if finished {
-        tracing::info!(
-            peer = peer.config.name,
-            way = way.label(),
-            rounds,
-            fetched = repair.fetched,
-            "repaired"
-        );
+        tracing::info!(peer = name, way = way.label(), rounds, fetched, "repaired");
     } else {
         tracing::warn!(
-            peer = peer.config.name,
+            peer = name,
             way = way.label(),
             rounds,
-            fetched = repair.fetched,
+            fetched,
             "the repair ran out of rounds and is unfinished"
         );
     }
-    let record = &mut *peer.record.lock();
-    record.repair = Some(repair);
-    record.repaired_at = (is_whole || way == Way::Listing).then_some(repair.at).or(record.repaired_at);
+    peer.note(Event::Repaired(Repair { at: peer.context.clock.now(), way, finished, rounds, fetched })).await;
+    if is_whole || way == Way::Listing {
+        peer.note(Event::CaughtUp).await;
+    }
     Ok(())
 }
 
-/// Whether the search finished, and its rounds. None if there is no working endpoint.
+/// Returns whether the search finished, and its rounds. Returns None if there is no working endpoint.
 async fn through_endpoint(
     pull: &Arc<Pull>,
-    theirs: &Greeting,
+    inventory: &Inventory,
     start: Timestamp,
     thoroughly: bool,
 ) -> Result<Option<(bool, u32)>, Failure> {
-    let Pull { shared, peer, .. } = &**pull;
+    let (peer, patience) = (&pull.peer, pull.peer.context.config.limits.patience());
     let Some(url) = &peer.config.url else { return Ok(None) };
-    let mut client = Client {
-        url,
-        patience: shared.config.limits.patience(),
-        traffic: &peer.metrics.traffic,
-        connection: None,
-    };
+    let mut client = EndpointClient { url, patience, traffic: &peer.metrics.traffic, connection: None };
     let searched = async {
         if !client.is_offered().await? {
             return Ok(None);
         }
-        shared.take_inventory(thoroughly).await?;
-        // Each side expires in its own hour, so the oldest are left out.
-        let found = search(shared, &mut client, common_groups(pull, theirs), start + 2 * HOUR).await?;
-        let (have, offered_to) = (found.have, peer.clone());
-        shared.on_disk(move |shared| offer_ours(shared, &offered_to, &have)).await?;
-        let need = worth_fetching(pull, found.need).await?;
+        inventory.update(thoroughly).await?;
+        // Each side expires in its own hour, so the oldest articles are left out.
+        let found = search(inventory, &mut client, common_groups(pull), start + 2 * HOUR).await?;
+        offer_ours(peer, inventory, found.have).await?;
+        let need = worth_fetching(peer, inventory, found.need).await?;
         peer.metrics.found.inc_by(need.len() as u64);
-        fetch(pull, &mut client, &need).await?;
+        fetch(pull, inventory, &mut client, &need).await?;
         Ok(Some((found.is_complete, found.rounds)))
     };
     match searched.await {
@@ -179,26 +119,21 @@ async fn through_endpoint(
 }
 
 /// Whether either side carries only some key-bound groups, which no wildmat can tell from the others.
-fn is_partial(shared: &Shared, theirs: &Greeting) -> bool {
-    !(shared.config.scope.is_all() && theirs.scope.is_all())
+fn is_partial(pull: &Pull) -> bool {
+    !(pull.peer.context.config.scope.is_all() && pull.greeting.scope.is_all())
 }
 
 /// The groups that we pull, less those that either side does not carry in full.
-fn common_groups(pull: &Pull, theirs: &Greeting) -> Wildmat {
-    let config = &pull.shared.config;
-    let is_partial = is_partial(&pull.shared, theirs);
+fn common_groups(pull: &Pull) -> Wildmat {
+    let key_bound = pull.peer.context.config.key_bound_names.names();
     let mut left_out: Vec<_> =
-        config.key_bound_names.names().filter(|_| is_partial).map(|name| format!("{name}@*")).collect();
-    for policy in [&pull.terms.info.policy, &theirs.info.policy] {
+        key_bound.filter(|_| is_partial(pull)).map(|name| format!("{name}@*")).collect();
+    for policy in [&pull.terms.info.policy, &pull.greeting.info.policy] {
         left_out.extend(policy.refused_names().map(str::to_owned));
         // An exception within `excludes` cannot be expressed here; the differences are then found and declined.
         let excludes = policy.excludes.to_string();
-        left_out.extend(
-            excludes
-                .split(',')
-                .filter(|pattern| !pattern.is_empty() && !excludes.contains('!'))
-                .map(str::to_owned),
-        );
+        let patterns = excludes.split(',').filter(|pattern| !pattern.is_empty() && !excludes.contains('!'));
+        left_out.extend(patterns.map(str::to_owned));
     }
     left_out.sort();
     left_out.dedup();
@@ -208,13 +143,12 @@ fn common_groups(pull: &Pull, theirs: &Greeting) -> Wildmat {
 }
 
 async fn search(
-    shared: &Arc<Shared>,
-    client: &mut Client<'_>,
+    inventory: &Inventory,
+    client: &mut EndpointClient<'_>,
     groups: Wildmat,
     start: Timestamp,
 ) -> Result<Found, Failure> {
-    let target = format!("news:{groups}");
-    let timeline = shared.on_disk(move |shared| shared.inventory.timeline(&groups)).await?;
+    let (target, timeline) = (format!("news:{groups}"), inventory.timeline(groups).await?);
     let (mut search, mut answer) = (None, None);
     loop {
         let timeline = timeline.clone();
@@ -224,75 +158,67 @@ async fn search(
             answer.into_iter().for_each(|answer| search.absorb(&ours, answer));
             (search.next_request(&ours), search)
         };
-        match blocking(step).await {
-            (Some(message), going_on) => {
-                (search, answer) = (
-                    Some(going_on),
-                    Some(client.post(ROUND, &Round { target: target.clone(), message }).await?),
-                )
-            }
-            (None, ended) => return Ok(ended.finish()),
-        }
+        let (message, going_on) = blocking(step).await;
+        let Some(message) = message else { return Ok(going_on.finish()) };
+        (search, answer) =
+            (Some(going_on), Some(client.post(ROUND, &Round { target: target.clone(), message }).await?));
     }
 }
 
-fn offer_ours(shared: &Shared, peer: &Peer, have: &[DatedId]) -> Result<(), StoreError> {
-    let now = shared.clock.now();
-    let mut entries = Vec::new();
-    for item in have {
-        let record = shared
-            .inventory
-            .dates
-            .get(&item.id)?
-            .filter(|record| peer.config.groups.covers(record.groups.split(',')));
-        let Some(record) = record else { continue };
-        if shared.feed_decides() && !shared.sets.fed.contains(&record.id)? {
-            continue;
-        }
-        // One that has only just been written is owed its privacy delay.
-        let due = if now - item.time < HOUR {
-            now + rand::rng().random_range(0..=shared.network().privacy_delay())
-        } else {
-            0
-        };
-        entries.push(Entry::queued(record.id, now, due));
-    }
-    offer::queue(peer, entries)
+/// Queues the articles that only we have, as far as they may go to the peer.
+async fn offer_ours(peer: &Arc<Peer>, inventory: &Inventory, have: Vec<DatedId>) -> Result<(), Failure> {
+    let records =
+        inventory.records(have.iter().map(|item| Some(item.id)).collect()).await?.into_iter().flatten();
+    let records: Vec<_> =
+        records.filter(|record| peer.config.groups.covers(record.groups.split(','))).collect();
+    let dates: HashMap<_, _> = records.iter().map(|record| (&record.id, record.date)).collect();
+    let ids = released(&peer.context, records.iter().map(|record| record.id.clone()).collect()).await?;
+    let (network, now) = (peer.context.network(), peer.context.clock.now());
+    let entry = |id| {
+        // An article that has only just been written is owed its privacy delay.
+        let is_fresh = now - dates[&id] < HOUR;
+        Entry::queued(
+            id,
+            now,
+            if is_fresh { outbound::release_time(network, now, now, &mut rand::rng()) } else { 0 },
+        )
+    };
+    let entries: Vec<_> = ids.into_iter().map(entry).collect();
+    Ok(peer.on_disk(|peer| peer.queue(entries)).await?)
 }
 
 /// Leaves out what home has withdrawn, and what it has declined or deferred from this peer.
-async fn worth_fetching(pull: &Pull, need: Vec<Digest>) -> Result<Vec<Digest>, Failure> {
+async fn worth_fetching(
+    peer: &Arc<Peer>,
+    inventory: &Inventory,
+    mut need: Vec<Digest>,
+) -> Result<Vec<Digest>, Failure> {
     if need.is_empty() {
         return Ok(need);
     }
-    let ledger = pull.peer.inbound.clone();
-    let recall = move |shared: &Shared| {
-        let mut seen: HashSet<_> = ledger
-            .entries()
-            .map(|entry| Ok(Digest(entry?.id.digest())))
-            .collect::<Result<_, StoreError>>()?;
-        let unseen = need.into_iter().filter(|&id| seen.insert(id));
-        unseen
-            .map(|id| Ok((id, shared.inventory.dates.get(&id)?.map(|record| record.id))))
-            .collect::<Result<Vec<_>, _>>()
-    };
-    let mut wanted = Vec::new();
-    for recalled in pull.shared.on_disk(recall).await?.chunks(IDS_AT_ONCE) {
+    let in_ledger =
+        |peer: &Peer| peer.inbound.entries().map(|entry| Ok(Digest(entry?.id.digest()))).collect();
+    let (mut seen, mut wanted): (HashSet<_>, _) = (peer.on_disk(in_ledger).await?, Vec::new());
+    need.retain(|&id| seen.insert(id));
+    for ids in need.chunks(IDS_AT_ONCE) {
         // An article that home once had is still in its history if it was withdrawn, and not if it was lost.
-        let once_held: Vec<_> = recalled.iter().filter_map(|(_, id)| id.as_ref()).collect();
-        let mut known = pull.shared.home.knows(&once_held).await?.into_iter();
-        wanted.extend(
-            recalled
-                .iter()
-                .filter(|(_, id)| id.is_none() || known.next() == Some(false))
-                .map(|(digest, _)| *digest),
-        );
+        let records = inventory.records(ids.iter().copied().map(Some).collect()).await?;
+        let once_held: Vec<_> = records.iter().flatten().map(|record| &record.id).collect();
+        let mut known = peer.context.home.knows(&once_held).await?.into_iter();
+        let lacking =
+            ids.iter().zip(&records).filter(|(_, record)| record.is_none() || known.next() == Some(false));
+        wanted.extend(lacking.map(|(&id, _)| id));
     }
     Ok(wanted)
 }
 
-async fn fetch(pull: &Arc<Pull>, client: &mut Client<'_>, mut need: &[Digest]) -> Result<(), Failure> {
-    let shared = &pull.shared;
+async fn fetch(
+    pull: &Pull,
+    inventory: &Inventory,
+    client: &mut EndpointClient<'_>,
+    mut need: &[Digest],
+) -> Result<(), Failure> {
+    let context = &pull.peer.context;
     while !need.is_empty() {
         let asked = &need[..need.len().min(IDS_AT_ONCE)];
         let page: Page =
@@ -302,32 +228,26 @@ async fn fetch(pull: &Arc<Pull>, client: &mut Client<'_>, mut need: &[Digest]) -
         }
         need = &need[page.answered.min(asked.len())..];
         let asked: HashSet<_> = asked.iter().collect();
-        let copies =
-            page.articles.into_iter().filter(|copy| asked.contains(&Digest(copy.message_id.digest())));
-        let copies: Vec<_> = copies
-            .map(|copy| {
-                (
-                    copy.message_id,
-                    bytes::Bytes::from(BASE64.decode(copy.article.as_bytes()).unwrap_or_default()),
-                )
-            })
-            .collect();
-
-        // Home has cancelled or replaced these before we ever listed them.
-        let known = shared.home.knows(&copies.iter().map(|(id, _)| id).collect::<Vec<_>>()).await?;
-        let (withdrawn, new): (Vec<_>, Vec<_>) = copies.into_iter().zip(known).partition(|(_, known)| *known);
-        let remember = move |shared: &Shared| {
-            let articles = withdrawn.into_iter().flat_map(|((id, raw), _)| shared.network().parse(&id, raw));
-            let mut records = Vec::new();
-            for article in articles {
-                if shared.inventory.dates.get(&Digest(article.id().digest()))?.is_none() {
-                    records.push(withheld(&article, shared.clock.now()));
-                }
-            }
-            shared.inventory.enter(&records)
+        let decode = |copy: Copy| {
+            (copy.message_id, Bytes::from(BASE64.decode(copy.article.as_bytes()).unwrap_or_default()))
         };
-        shared.on_disk(remember).await?;
-        pull.deliver_copies(new.into_iter().map(|(copy, _)| copy).collect()).await?;
+        let was_asked_for = |copy: &Copy| asked.contains(&Digest(copy.message_id.digest()));
+        let mut copies: Vec<_> = page.articles.into_iter().filter(was_asked_for).map(decode).collect();
+
+        // Home cancelled or replaced the known ones before we listed them. A record keeps them from being fetched again.
+        let mut known =
+            context.home.knows(&copies.iter().map(|(id, _)| id).collect::<Vec<_>>()).await?.into_iter();
+        let withdrawn: Vec<_> = copies.extract_if(.., |_| known.next() == Some(true)).collect();
+        let records =
+            inventory.records(withdrawn.iter().map(|(id, _)| Some(Digest(id.digest()))).collect()).await?;
+        let unrecorded = withdrawn.into_iter().zip(records).filter(|(_, record)| record.is_none());
+        let (network, now) = (context.network(), context.clock.now());
+        let record = move |((id, raw), _)| Some(withheld(&network.parse(&id, raw).ok()?, now));
+        let records: Vec<_> = blocking(move || unrecorded.filter_map(record).collect()).await;
+        if !records.is_empty() {
+            inventory.enter(records).await?;
+        }
+        pull.deliver_copies(copies).await?;
     }
     Ok(())
 }

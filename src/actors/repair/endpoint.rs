@@ -15,25 +15,22 @@ use crate::repair::Digest;
 
 /// The document that tells what an endpoint can do.
 pub const WELL_KNOWN: &str = "/.well-known/freedback";
-/// Its word for range reconciliation.
+/// That document's word for range reconciliation.
 pub const CAPABILITY: &str = "negentropy";
-/// One round.
 pub const ROUND: &str = "/negentropy";
-/// Articles in bulk.
 pub const BY_ID: &str = "/articles/by-id";
 
 const LARGEST_ANSWER: usize = 64 << 20;
-/// A request may take this many deadlines: the first makes the peer's engine go through all of its home.
-const DEADLINES: u32 = 10;
+/// A request may take this many timeouts, since the first request makes the peer's engine read all of its home.
+const TIMEOUTS: u32 = 10;
 
 /// The body of a request for articles.
 #[derive(Serialize, Deserialize)]
 pub struct ById {
-    /// Their ids.
     pub ids: Vec<String>,
 }
 
-/// The answer to it.
+/// The answer to a request for articles.
 #[derive(Serialize, Deserialize)]
 pub struct Page {
     /// The articles, in the order asked for.
@@ -47,9 +44,8 @@ pub struct Page {
 pub struct Copy {
     /// The SHA-256 of its Message-ID.
     pub id: Digest,
-    /// That Message-ID.
     pub message_id: MessageId,
-    /// Its bytes, in base64.
+    /// The article in base64.
     pub article: String,
 }
 
@@ -58,14 +54,14 @@ struct WellKnown {
     capabilities: Vec<String>,
 }
 
-pub(super) struct Client<'a> {
+pub(super) struct EndpointClient<'a> {
     pub url: &'a Url,
     pub patience: std::time::Duration,
     pub traffic: &'a Traffic,
     pub connection: Option<SendRequest<Full<Bytes>>>,
 }
 
-impl Client<'_> {
+impl EndpointClient<'_> {
     /// Whether the endpoint is there and advertises reconciliation.
     pub async fn is_offered(&mut self) -> Result<bool, NntpError> {
         match self.send::<WellKnown>(Method::GET, WELL_KNOWN, Vec::new()).await {
@@ -97,7 +93,7 @@ impl Client<'_> {
             .header(header::CONTENT_TYPE, "application/json")
             .body(Full::new(body.into()))
             .map_err(|error| NntpError::Malformed(error.to_string()))?;
-        let deadline = self.patience * if path == WELL_KNOWN { 1 } else { DEADLINES };
+        let deadline = self.patience * if path == WELL_KNOWN { 1 } else { TIMEOUTS };
         let (status, answer) = tokio::time::timeout(deadline, self.exchange(request))
             .await
             .map_err(|_| NntpError::Timeout)??;

@@ -1,186 +1,215 @@
-//! The engine's copy of which articles home has, by date.
+//! The inventory actor, which keeps the engine's copy of which articles home has, by date.
 //!
-//! It is made when repair first needs it. New articles are added as they are announced, and a full listing
+//! The copy is made when repair first needs it. New articles are added as they are announced, and a full listing
 //! from home, at most hourly, shows what has gone.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
+use async_trait::async_trait;
 use futures::TryStreamExt;
-use parking_lot::{Mutex, RwLock};
+use lru::LruCache;
+use parking_lot::RwLock;
+use tokio::sync::{mpsc, watch};
 
-use crate::actors::{Failure, Shared};
-use crate::protocol::{Article, DAY, HOUR, Kind, MessageId, Timestamp, Wildmat};
+use crate::actors::announce::{Origin, READ_AT_ONCE, Subscriber};
+use crate::actors::context::Context;
+use crate::actors::failure::Failure;
+use crate::actors::sharing::released;
+use crate::actors::supervisor::{Actor, Address, Mailbox, Supervisor};
+use crate::protocol::{Article, DAY, HOUR, MessageId, Timestamp, Wildmat};
 use crate::repair::{DatedId, Digest, Timeline};
-use crate::store::{Dated, Dates, Store, StoreError};
+use crate::rules::outbound::{is_public, needs_known_origin};
+use crate::store::{Dated, Dates, StoreError};
 
-/// Sets of groups whose timeline is kept in memory, at 40 bytes an article.
-const TARGETS: usize = 8;
+/// Sets of groups whose timeline is cached, at 40 bytes an article.
+const TIMELINES: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 const LISTING_HOLDS: Timestamp = HOUR;
 /// Announced articles that wait to be entered. More are left to the next listing.
 const MOST_UNENTERED: usize = 100_000;
-const READ_AT_ONCE: usize = 128;
 
-pub(in crate::actors) type SharedTimeline = Arc<RwLock<Timeline>>;
+/// A timeline that the actor keeps up to date and searches read.
+pub(super) type SharedTimeline = Arc<RwLock<Timeline>>;
+/// Where announced articles go once the inventory is in use. A listing can take minutes, so they are no messages.
+type Inbox = Option<mpsc::Sender<MessageId>>;
 
-pub(in crate::actors) struct Inventory {
-    pub(super) dates: Dates,
-    /// The most recently used last. Held while records and timelines are brought into line.
-    timelines: Mutex<VecDeque<(Wildmat, SharedTimeline)>>,
-    /// When home's articles were last listed. Held while that is done.
-    listed: tokio::sync::Mutex<Option<Timestamp>>,
-    is_in_use: AtomicBool,
-    unentered: Mutex<Vec<MessageId>>,
+struct InventoryActor {
+    context: Arc<Context>,
+    timelines: LruCache<String, (Wildmat, SharedTimeline)>,
+    /// When home's articles were last listed.
+    listed: Option<Timestamp>,
+    inbox: watch::Sender<Inbox>,
+    unentered: Option<mpsc::Receiver<MessageId>>,
 }
 
-impl Inventory {
-    pub fn open(store: &Store) -> Result<Self, StoreError> {
-        Ok(Self {
-            dates: Dates::open(store)?,
-            timelines: Mutex::default(),
-            listed: Default::default(),
-            is_in_use: AtomicBool::new(false),
-            unentered: Mutex::default(),
-        })
-    }
+impl Actor for InventoryActor {}
 
-    /// Notes articles that home has just accepted.
-    pub fn note(&self, articles: &[&Article]) {
-        let mut unentered = self.unentered.lock();
-        if self.is_in_use.load(Ordering::Relaxed) && unentered.len() < MOST_UNENTERED {
-            unentered.extend(articles.iter().map(|article| article.id().clone()));
-        }
-    }
-
-    /// The timeline of the articles in these groups. Blocks.
-    pub fn timeline(&self, groups: &Wildmat) -> Result<SharedTimeline, StoreError> {
-        let mut timelines = self.timelines.lock();
-        let kept =
-            timelines.iter().position(|(target, _)| target == groups).and_then(|at| timelines.remove(at));
-        let timeline = match kept {
-            Some((_, timeline)) => timeline,
-            None => {
-                let records = self.dates.all().filter(|record| {
-                    record.as_ref().map_or(true, |record| record.is_shared && is_in(record, groups))
-                });
-                Arc::new(RwLock::new(
-                    records.map(|record| record.map(|record| item(&record))).collect::<Result<_, _>>()?,
-                ))
-            }
+impl InventoryActor {
+    async fn update(&mut self, thoroughly: bool) -> Result<(), Failure> {
+        let unentered = self.unentered.get_or_insert_with(|| {
+            let (inbox, unentered) = mpsc::channel(MOST_UNENTERED);
+            self.inbox.send_replace(Some(inbox));
+            unentered
+        });
+        let mut new: Vec<_> = std::iter::from_fn(|| unentered.try_recv().ok()).collect();
+        // The time of the listing is unset until all is entered, so that a failure is followed by a new listing.
+        let (now, before) = (self.context.clock.now(), self.listed.take());
+        let holds = |at: &Timestamp| {
+            !thoroughly && new.len() < MOST_UNENTERED && (0..LISTING_HOLDS).contains(&(now - at))
         };
-        timelines.push_back((groups.clone(), timeline.clone()));
-        if timelines.len() > TARGETS {
-            timelines.pop_front();
-        }
-        Ok(timeline)
-    }
-
-    /// Stores records, and has the timelines follow. Blocks.
-    pub fn enter(&self, records: &[Dated]) -> Result<(), StoreError> {
-        let timelines = self.timelines.lock();
-        self.dates.put(records)?;
-        for (groups, timeline) in &*timelines {
-            let items = |is_shared| {
-                records
-                    .iter()
-                    .filter(|record| record.is_shared == is_shared && is_in(record, groups))
-                    .map(item)
-                    .collect()
-            };
-            timeline.write().change(items(true), items(false));
-        }
-        Ok(())
-    }
-
-    /// Compares the records with home's listing, sorted by id. Returns what is to be entered. Blocks.
-    fn compare(
-        &self,
-        listed: Vec<(Digest, MessageId)>,
-        forget_before: Timestamp,
-    ) -> Result<Vec<MessageId>, StoreError> {
-        let (mut listed, mut new, mut gone, mut outdated) =
-            (listed.into_iter().peekable(), Vec::new(), Vec::new(), Vec::new());
-        for record in self.dates.all() {
-            let record = record?;
-            let digest = Digest(record.id.digest());
-            new.extend(std::iter::from_fn(|| listed.next_if(|(id, _)| *id < digest)).map(|(_, id)| id));
-            match (listed.next_if(|(id, _)| *id == digest), record.is_shared) {
-                (Some(_), true) => {}
-                // It may have come back. One that is held and not shared is looked at again, to no effect.
-                (Some((_, id)), false) => new.push(id),
-                (None, true) => gone.push(Dated { is_shared: false, ..record }),
-                (None, false) => outdated.extend((record.since < forget_before).then_some(record.id)),
-            }
-        }
-        new.extend(listed.map(|(_, id)| id));
-        self.enter(&gone)?;
-        self.dates.forget(&outdated)?;
-        Ok(new)
-    }
-}
-
-fn is_in(record: &Dated, groups: &Wildmat) -> bool {
-    groups.covers(record.groups.split(','))
-}
-
-fn item(record: &Dated) -> DatedId {
-    DatedId::of(record.date, &record.id)
-}
-
-impl Shared {
-    /// Brings the inventory up to date. With `thoroughly`, home lists its articles however lately it did so.
-    pub(super) async fn take_inventory(self: &Arc<Self>, thoroughly: bool) -> Result<(), Failure> {
-        let mut listed_at = self.inventory.listed.lock().await;
-        self.inventory.is_in_use.store(true, Ordering::Relaxed);
-        let now = self.clock.now();
-        let mut new = std::mem::take(&mut *self.inventory.unentered.lock());
-        let is_listed = thoroughly
-            || new.len() >= MOST_UNENTERED
-            || listed_at.is_none_or(|at| !(0..LISTING_HOLDS).contains(&(now - at)));
-        // Until all are entered: what a failure drops is then found by the next listing.
-        let before = listed_at.take();
-        if is_listed {
-            let start =
-                now - (Timestamp::from(self.home.terms().await?.info.policy.retention_days) + 2) * DAY;
-            let ids = self.home.news(&Wildmat::everything(), start).await?.try_concat().await?;
-            let compare = move |shared: &Self| {
-                let mut listed: Vec<_> = ids.into_iter().map(|id| (Digest(id.digest()), id)).collect();
-                listed.sort_unstable_by_key(|(digest, _)| *digest);
-                listed.dedup_by_key(|(digest, _)| *digest);
-                shared.inventory.compare(listed, start)
-            };
-            new = self.on_disk(compare).await?;
+        let before = before.filter(holds);
+        if before.is_none() {
+            let start = now - self.context.home.terms().await?.retention() - 2 * DAY;
+            let listed = self.context.home.news(&Wildmat::everything(), start).await?.try_concat().await?;
+            let gone;
+            (new, gone) = on_dates(&self.context, move |dates| compare(dates, listed, start)).await?;
+            self.enter(gone).await?;
         }
         for ids in new.chunks(64 * READ_AT_ONCE) {
             let mut records = Vec::new();
             for ids in ids.chunks(READ_AT_ONCE) {
-                records.extend(self.date(ids, now).await?);
+                records.extend(self.read_records(ids, now).await?);
             }
-            self.on_disk(move |shared| shared.inventory.enter(&records)).await?;
+            self.enter(records).await?;
         }
-        *listed_at = if is_listed { Some(now) } else { before };
+        self.listed = before.or(Some(now));
         Ok(())
     }
 
-    async fn date(self: &Arc<Self>, ids: &[MessageId], now: Timestamp) -> Result<Vec<Dated>, Failure> {
+    async fn read_records(&self, ids: &[MessageId], now: Timestamp) -> Result<Vec<Dated>, Failure> {
+        let (home, network) = (&self.context.home, self.context.network());
         let articles: Vec<_> =
-            self.home.parsed(&ids.iter().collect::<Vec<_>>()).await?.into_iter().flatten().collect();
-        let manifests = self
-            .home
-            .manifests_of(articles.iter().map(|article| article.group().clone()).collect::<Vec<_>>())
-            .await?;
-        let shareable: HashSet<_> = self.shareable(ids.to_vec()).await?.into_iter().collect();
+            home.parsed(&ids.iter().collect::<Vec<_>>()).await?.into_iter().flatten().collect();
+        let manifests =
+            home.manifests_of(articles.iter().map(|article| article.group().clone()).collect()).await?;
+        let released: HashSet<_> = released(&self.context, ids.to_vec()).await?.into_iter().collect();
         let record = |article: &Article| {
-            // Without a manifest, as after a removal, nothing shows that the group is not local.
-            let is_public = self.network().may_leave(article, manifests.get(article.group())) == Some(true);
-            Dated {
-                is_shared: is_public && article.kind() != Kind::Removal && shareable.contains(article.id()),
-                ..withheld(article, now)
-            }
+            let may_leave =
+                is_public(network, article, manifests.get(article.group())) && !needs_known_origin(article);
+            Dated { is_shared: may_leave && released.contains(article.id()), ..withheld(article, now) }
         };
         Ok(articles.iter().map(record).collect())
     }
+
+    async fn enter(&mut self, records: Vec<Dated>) -> Result<(), StoreError> {
+        let timelines: Vec<_> = self.timelines.iter().map(|(_, timeline)| timeline.clone()).collect();
+        let enter = move |dates: &Dates| {
+            dates.put(&records)?;
+            for (groups, timeline) in timelines {
+                let items =
+                    |is_shared| records.iter().filter_map(|it| item(it, is_shared, &groups)).collect();
+                timeline.write().change(items(true), items(false));
+            }
+            Ok(())
+        };
+        on_dates(&self.context, enter).await
+    }
+
+    async fn timeline(&mut self, groups: Wildmat) -> Result<SharedTimeline, StoreError> {
+        let (name, wanted) = (groups.to_string(), groups.clone());
+        if let Some((_, timeline)) = self.timelines.get(&name) {
+            return Ok(timeline.clone());
+        }
+        let read = move |dates: &Dates| {
+            dates.all().filter_map(|record| record.map(|it| item(&it, true, &wanted)).transpose()).collect()
+        };
+        let timeline = Arc::new(RwLock::new(on_dates(&self.context, read).await?));
+        self.timelines.put(name, (groups, timeline.clone()));
+        Ok(timeline)
+    }
+}
+
+/// The way to the inventory actor.
+#[derive(Clone)]
+pub(crate) struct Inventory {
+    pub(super) context: Arc<Context>,
+    actor: Address<InventoryActor>,
+    inbox: watch::Receiver<Inbox>,
+}
+
+#[async_trait]
+impl Subscriber for Inventory {
+    async fn accepted(&self, articles: &[&Article], _: Origin<'_>) -> Result<(), Failure> {
+        if let Some(inbox) = &*self.inbox.borrow() {
+            // A full or closed inbox makes the actor list home's articles anew.
+            let _ = articles.iter().try_for_each(|article| inbox.try_send(article.id().clone()));
+        }
+        Ok(())
+    }
+}
+
+impl Inventory {
+    pub fn start(supervisor: &Supervisor, context: Arc<Context>) -> Self {
+        let ((publisher, inbox), own) = (watch::channel(None), context.clone());
+        let actor = supervisor.start("inventory", Mailbox::new(), move || {
+            let (context, timelines) = (own.clone(), LruCache::new(TIMELINES));
+            InventoryActor { context, timelines, listed: None, inbox: publisher.clone(), unentered: None }
+        });
+        Self { context, actor, inbox }
+    }
+
+    /// Brings the inventory up to date. With `thoroughly`, home lists its articles however lately it did so.
+    pub(super) async fn update(&self, thoroughly: bool) -> Result<(), Failure> {
+        self.actor.ask(async move |actor| actor.update(thoroughly).await).await?
+    }
+
+    /// The timeline of the shared articles in these groups.
+    pub(super) async fn timeline(&self, groups: Wildmat) -> Result<SharedTimeline, Failure> {
+        Ok(self.actor.ask(async |actor| actor.timeline(groups).await).await??)
+    }
+
+    /// Stores records, and has the timelines follow.
+    pub(super) async fn enter(&self, records: Vec<Dated>) -> Result<(), Failure> {
+        Ok(self.actor.ask(async |actor| actor.enter(records).await).await??)
+    }
+
+    /// The stored record for each id.
+    pub(super) async fn records(&self, ids: Vec<Option<Digest>>) -> Result<Vec<Option<Dated>>, Failure> {
+        let read =
+            move |dates: &Dates| ids.iter().map(|id| id.map_or(Ok(None), |id| dates.get(&id))).collect();
+        Ok(on_dates(&self.context, read).await?)
+    }
+}
+
+async fn on_dates<T: Send + 'static>(
+    context: &Arc<Context>,
+    work: impl FnOnce(&Dates) -> Result<T, StoreError> + Send + 'static,
+) -> Result<T, StoreError> {
+    context.on_disk(|context| work(&Dates::open(&context.store)?)).await
+}
+
+/// Compares the records with home's listing. Returns the articles to be read, and the records of those that are gone.
+fn compare(
+    dates: &Dates,
+    listed: Vec<MessageId>,
+    forget_before: Timestamp,
+) -> Result<(Vec<MessageId>, Vec<Dated>), StoreError> {
+    let mut listed: Vec<_> = listed.into_iter().map(|id| (Digest(id.digest()), id)).collect();
+    listed.sort_unstable_by_key(|(digest, _)| *digest);
+    listed.dedup_by_key(|(digest, _)| *digest);
+    let (mut listed, mut new, mut gone, mut outdated) =
+        (listed.into_iter().peekable(), Vec::new(), Vec::new(), Vec::new());
+    for record in dates.all() {
+        let record = record?;
+        let digest = Digest(record.id.digest());
+        new.extend(std::iter::from_fn(|| listed.next_if(|(id, _)| *id < digest)).map(|(_, id)| id));
+        match (listed.next_if(|(id, _)| *id == digest), record.is_shared) {
+            (Some(_), true) => {}
+            // The article may have come back. One that is held and not shared is read again, to no effect.
+            (Some((_, id)), false) => new.push(id),
+            (None, true) => gone.push(Dated { is_shared: false, ..record }),
+            (None, false) => outdated.extend((record.since < forget_before).then_some(record.id)),
+        }
+    }
+    new.extend(listed.map(|(_, id)| id));
+    dates.forget(&outdated).map(|()| (new, gone))
+}
+
+/// The record's item, if it is in these groups and is shared or not as asked.
+fn item(record: &Dated, is_shared: bool, groups: &Wildmat) -> Option<DatedId> {
+    let matches = record.is_shared == is_shared && groups.covers(record.groups.split(','));
+    matches.then(|| DatedId::of(record.date, &record.id))
 }
 
 /// The record of an article that is not to be served or fetched.

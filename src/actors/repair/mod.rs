@@ -1,12 +1,12 @@
 //! Repair: finding the articles that lie below the `NEWNEWS` cursor, which were lost, imported late or restored.
+//!
+//! Both sides are here, with their HTTP. The search itself is [`crate::repair`].
 
 mod asking;
 mod endpoint;
 mod inventory;
-mod serving;
+mod server;
 
-pub(super) use self::asking::repair_if_due;
-pub use self::asking::{Repair, Way};
-pub use self::endpoint::{BY_ID, ById, CAPABILITY, Copy, Page, ROUND, WELL_KNOWN};
-pub(super) use self::inventory::Inventory;
-pub use self::serving::Unserved;
+pub(super) use asking::repair_if_due;
+pub(crate) use inventory::Inventory;
+pub(crate) use server::serve;

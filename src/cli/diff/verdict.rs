@@ -8,11 +8,12 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::prefix;
-use crate::cli::{Usage, span};
+use crate::cli::Usage;
 use crate::nntp::Greeting;
 use crate::protocol::{GroupId, Timestamp};
 use crate::reconcile::Key;
 use crate::reconcile::completeness::{Completeness, RUNS_APART, Shortfall, Subject};
+use crate::report::words::span;
 
 #[derive(Serialize)]
 pub(super) struct Judgement {

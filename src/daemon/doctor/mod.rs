@@ -2,16 +2,15 @@
 
 mod plain;
 
-use std::sync::Arc;
-
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::actors::{HELD_BACK, Peer, Shared};
+use crate::actors::{Context, FeedEvidence, HELD_BACK, Intake, Peer, is_held_back};
 use crate::home::{HomeError, Terms};
-use crate::nntp::{Address, Endpoint, Greeting, NntpError, harmless};
+use crate::nntp::{Address, Greeting, Mode, NntpError, harmless};
 use crate::protocol::{HOUR, MINUTE, Network, Timestamp};
+use crate::report::Reporter;
 use crate::runtime::blocking;
 
 /// A server refuses articles dated more than an hour ahead.
@@ -60,17 +59,22 @@ impl Check {
 }
 
 /// Runs every check. `is_running` tells whether this is the daemon.
-pub(super) async fn examine(shared: &Arc<Shared>, is_running: bool) -> Vec<Check> {
-    let mut checks = vec![store(shared).await];
-    match shared.home.terms().await {
+pub(super) async fn examine(
+    Reporter { context, peers, health }: &Reporter,
+    intake: &Intake,
+    is_running: bool,
+) -> Vec<Check> {
+    let mut checks = vec![store(context).await];
+    match context.home.terms().await {
         Ok(terms) => {
-            checks.extend(server(shared, &terms, is_running).await);
-            let failure = shared.status().await.ok().and_then(|status| status.home_error);
+            let evidence = health.condition().feed;
+            checks.extend(server(context, &terms, is_running.then_some(evidence)).await);
+            let failure = health.condition().error();
             checks.extend(
                 failure.map(|error| Check::failed("home", error, "look for the cause in the server's log")),
             );
             if terms.network.has_manifests() {
-                checks.push(index(shared).await);
+                checks.push(index(intake, is_held_back(peers)).await);
             }
         }
         Err(HomeError::NotAPeer(key)) => checks.push(Check::failed(
@@ -93,19 +97,19 @@ pub(super) async fn examine(shared: &Arc<Shared>, is_running: bool) -> Vec<Check
             "start the server, and give its --listen address as `address` under [home]",
         )),
     }
-    let peers = shared.peers();
+    let peers = peers.all();
     if let Some(proxy) = peers.iter().find_map(|peer| peer.config.proxy.as_ref()) {
-        checks.push(socks(shared, proxy).await);
+        checks.push(socks(context, proxy).await);
     }
-    checks.extend(join_all(peers.iter().map(|one| peer(shared, one))).await.concat());
+    checks.extend(join_all(peers.iter().map(|one| peer(context, one))).await.concat());
     checks
 }
 
-async fn store(shared: &Shared) -> Check {
-    let store = shared.store.clone();
+async fn store(context: &Context) -> Check {
+    let store = context.store.clone();
     match blocking(move || store.ensure_writable().map(|()| store.damaged_copies())).await {
         Err(error) => Check::failed("store", error, "make room on that disk"),
-        Ok(0) => Check::ok("store", format!("{} is writable", shared.config.data_dir.display())),
+        Ok(0) => Check::ok("store", format!("{} is writable", context.config.data_dir.display())),
         Ok(_) => Check::warning(
             "store",
             "a damaged store was moved aside",
@@ -114,8 +118,8 @@ async fn store(shared: &Shared) -> Check {
     }
 }
 
-async fn index(shared: &Arc<Shared>) -> Check {
-    let index = match shared.current_index().await {
+async fn index(intake: &Intake, is_held_back: bool) -> Check {
+    let index = match intake.current_index().await {
         Ok(index) => index,
         Err(error) => return Check::failed("index", error, "look for the cause in the server's log"),
     };
@@ -126,24 +130,25 @@ async fn index(shared: &Arc<Shared>) -> Check {
             "its sums do not add up",
             "restart the engine, which computes them anew, and test this machine's memory",
         )
-    } else if shared.status().await.is_ok_and(|status| status.held_back) {
+    } else if is_held_back {
         Check::warning("index", format!("{items} items; the sums are right"), HELD_BACK)
     } else {
         Check::ok("index", format!("{items} items, the same as home's; the sums are right"))
     }
 }
 
-async fn server(shared: &Shared, terms: &Terms, is_running: bool) -> Vec<Check> {
-    let Some(server) = shared.config.server() else { return Vec::new() };
+/// `evidence` is what the daemon has seen of home's feed, or None if this is not the daemon.
+async fn server(context: &Context, terms: &Terms, evidence: Option<FeedEvidence>) -> Vec<Check> {
+    let Some(server) = context.config.server() else { return Vec::new() };
     if terms.network == Network::Plain {
-        return plain::home(shared, server, terms, is_running);
+        return plain::home(context, server, terms, evidence);
     }
     let mut checks = vec![Check::ok(
         "home",
         format!("{} at {} accepts the engine's key", harmless(&terms.info.software), server.address),
     )];
     if server.key_vault.is_some() {
-        checks.push(if terms.info.node_key == Some(shared.keys.identity.public()) {
+        checks.push(if terms.info.node_key == Some(context.keys.identity.public()) {
             Check::ok("key_vault", "it holds home's key")
         } else {
             Check::failed(
@@ -153,42 +158,45 @@ async fn server(shared: &Shared, terms: &Terms, is_running: bool) -> Vec<Check> 
             )
         });
     }
-    checks.push(feed(shared, is_running).await);
+    checks.push(feed(context, evidence).await);
     checks
 }
 
-async fn feed(shared: &Shared, is_running: bool) -> Check {
+async fn feed(context: &Context, evidence: Option<FeedEvidence>) -> Check {
     const FEED: &str = "home's feed";
-    let Some(listen) = shared.config.listen else {
+    let Some(listen) = context.config.listen else {
         return Check::warning(
             FEED,
             "there is no listener, so removals and attachments are not carried",
             "set `listen`, as `instep init` does",
         );
     };
-    if let Err(error) = shared.home.watch().await {
+    if let Some(server) = context.home.server()
+        && let Err(error) = server.watch().await
+    {
         return Check::failed(FEED, error, "look for the cause in the server's log");
     }
     let remedy = format!(
         "in node.toml, give the engine's [[peer]] address = \"{listen}\" and groups = \"*\", and restart \
          the node"
     );
-    let evidence = shared.feed_evidence();
-    match (evidence.last_offer.is_some(), evidence.owed_since) {
-        _ if !is_running => Check::warning(
+    match evidence.map(|evidence| (evidence.last_offer.is_some(), evidence.owed_since)) {
+        None => Check::warning(
             FEED,
             "the daemon is not running, so nothing listens for it",
             "start `instep run`, and ask again",
         ),
-        (_, Some(owed)) if shared.clock.now() - owed > FEED_LAG => {
+        Some((_, Some(owed))) if context.clock.now() - owed > FEED_LAG => {
             Check::failed(FEED, "home has new articles and has not offered them", remedy)
         }
-        (true, _) => Check::ok(FEED, "home reports new articles, and offers them"),
-        (false, _) => Check::ok(FEED, "home reports new articles; it has not been due to offer one yet"),
+        Some((true, _)) => Check::ok(FEED, "home reports new articles, and offers them"),
+        Some((false, _)) => {
+            Check::ok(FEED, "home reports new articles; it has not been due to offer one yet")
+        }
     }
 }
 
-async fn socks(shared: &Shared, proxy: &Address) -> Check {
+async fn socks(context: &Context, proxy: &Address) -> Check {
     let handshake = async {
         let mut socket = proxy.dial(None).await.map_err(|error| error.to_string())?;
         // Version 5, one method: no authentication.
@@ -199,7 +207,7 @@ async fn socks(shared: &Shared, proxy: &Address) -> Check {
             .filter(|&answer| answer == 0x0500)
             .ok_or_else(|| "it does not speak SOCKS5 without a password".to_owned())
     };
-    match tokio::time::timeout(shared.config.limits.patience(), handshake)
+    match tokio::time::timeout(context.config.limits.patience(), handshake)
         .await
         .unwrap_or_else(|_| Err("it does not answer".into()))
     {
@@ -212,26 +220,26 @@ async fn socks(shared: &Shared, proxy: &Address) -> Check {
     }
 }
 
-async fn peer(shared: &Shared, peer: &Peer) -> Vec<Check> {
+async fn peer(context: &Context, peer: &Peer) -> Vec<Check> {
     let subject = format!("peer {}", peer.config.name);
-    if !peer.is_pulled() && peer.config.groups.is_nothing() {
+    if !peer.config.is_pulled() && !peer.config.is_fed() {
         return vec![Check::ok(subject, "it only calls us, and is not dialled")];
     }
-    if shared.network() == Network::Plain {
-        return plain::peer(shared, peer, &subject).await;
+    if context.network() == Network::Plain {
+        return plain::peer(context, peer, &subject).await;
     }
-    let greeting = match Endpoint::open(&shared.endpoint(peer)).await {
+    let greeting = match peer.endpoint(Mode::Reader).open().await {
         // While home is down, only the peer shows which kind of network this is.
         Ok((_, greeting)) if greeting.network == Network::Plain => {
-            return plain::peer(shared, peer, &subject).await;
+            return plain::peer(context, peer, &subject).await;
         }
         Ok((_, greeting)) => greeting,
         Err(error) => return vec![unreachable(&subject, error)],
     };
     vec![
-        login(shared, peer, &greeting, &subject),
+        login(context, peer, &greeting, &subject),
         capabilities(peer, &greeting, &subject),
-        clock(shared, &greeting, &subject),
+        clock(context, &greeting, &subject),
     ]
 }
 
@@ -252,9 +260,9 @@ fn newnews_is_off(subject: &str, remedy: &str) -> Check {
     Check::failed(subject, "it does not offer NEWNEWS", remedy)
 }
 
-fn login(shared: &Shared, peer: &Peer, greeting: &Greeting, subject: &str) -> Check {
-    let key = shared.keys.identity.public();
-    match (greeting.logged_in, peer.has_credentials(), peer.config.groups.is_nothing()) {
+fn login(context: &Context, peer: &Peer, greeting: &Greeting, subject: &str) -> Check {
+    let key = context.keys.identity.public();
+    match (greeting.logged_in, peer.config.has_credentials(), peer.config.groups.is_nothing()) {
         (true, ..) if peer.config.key.is_some() => {
             Check::ok(subject, "it states the configured key, and accepts our login")
         }
@@ -277,9 +285,9 @@ fn login(shared: &Shared, peer: &Peer, greeting: &Greeting, subject: &str) -> Ch
 }
 
 fn capabilities(peer: &Peer, greeting: &Greeting, subject: &str) -> Check {
-    if peer.is_pulled() && !greeting.capabilities.has("NEWNEWS") {
+    if peer.config.is_pulled() && !greeting.capabilities.has("NEWNEWS") {
         newnews_is_off(subject, "ask its operator to allow that, or set pull = \"\"")
-    } else if peer.is_pulled() && !greeting.capabilities.reconciles() {
+    } else if peer.config.is_pulled() && !greeting.capabilities.reconciles() {
         Check::warning(
             subject,
             "it cannot reconcile, so its key-bound state arrives only as it changes",
@@ -297,8 +305,8 @@ fn capabilities(peer: &Peer, greeting: &Greeting, subject: &str) -> Check {
     }
 }
 
-fn clock(shared: &Shared, greeting: &Greeting, subject: &str) -> Check {
-    let skew = greeting.date - shared.clock.now();
+fn clock(context: &Context, greeting: &Greeting, subject: &str) -> Check {
+    let skew = greeting.date - context.clock.now();
     let finding =
         format!("its clock is {} s {} ours", skew.abs(), if skew < 0 { "behind" } else { "ahead of" });
     match skew.abs() {

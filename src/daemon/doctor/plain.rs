@@ -1,38 +1,43 @@
 //! The checks of a plain server, whose remedies name INN's files.
 
 use super::{Check, clock, newnews_is_off};
-use crate::actors::{Peer, Shared};
+use crate::actors::{Context, FeedEvidence, Peer};
 use crate::config::ServerConfig;
 use crate::home::Terms;
 use crate::nntp::{Greeting, Mode, harmless};
 
-pub(super) fn home(shared: &Shared, server: &ServerConfig, terms: &Terms, is_running: bool) -> Vec<Check> {
+pub(super) fn home(
+    context: &Context,
+    server: &ServerConfig,
+    terms: &Terms,
+    evidence: Option<FeedEvidence>,
+) -> Vec<Check> {
     let software = harmless(&terms.info.software);
     let mut checks =
         vec![Check::ok("home", format!("{software} at {} lets the engine read and feed it", server.address))];
-    if !terms.capabilities.has("NEWNEWS") && !shared.feed_decides() {
+    if !terms.capabilities.has("NEWNEWS") && !context.feed_decides() {
         checks.push(newnews_is_off("home", ALLOW_NEWNEWS));
     }
-    checks.push(feed(shared, is_running));
+    checks.push(feed(context, evidence));
     checks
 }
 
 const ALLOW_NEWNEWS: &str =
     "INN needs `allownewnews: true` in inn.conf, and N in any `access` of readers.conf";
 
-fn feed(shared: &Shared, is_running: bool) -> Check {
+fn feed(context: &Context, evidence: Option<FeedEvidence>) -> Check {
     let warning = |finding, remedy| Check::warning("home's feed", finding, remedy);
-    if !shared.feed_decides() {
+    if !context.feed_decides() {
         warning(
             "innfeed cannot log in, so new articles may wait 15 minutes, and only `groups` limits what is sent",
             "set `listen`, and `feed_password` under [home]",
         )
-    } else if !is_running {
+    } else if evidence.is_none() {
         warning(
             "the daemon is not running, so innfeed spools what is to be sent",
             "start `instep run`, and ask again",
         )
-    } else if shared.feed_evidence().last_offer.is_none() {
+    } else if evidence.is_some_and(|evidence| evidence.last_offer.is_none()) {
         warning(
             "it has offered nothing yet, and only what it offers is sent",
             "post an article; if this stays, check newsfeeds and innfeed.conf",
@@ -43,15 +48,13 @@ fn feed(shared: &Shared, is_running: bool) -> Check {
 }
 
 /// Tries each mode that we use with the peer.
-pub(super) async fn peer(shared: &Shared, peer: &Peer, subject: &str) -> Vec<Check> {
+pub(super) async fn peer(context: &Context, peer: &Peer, subject: &str) -> Vec<Check> {
     let mut checks = Vec::new();
-    for (mode, is_used) in
-        [(Mode::Reader, peer.is_pulled()), (Mode::Transit, !peer.config.groups.is_nothing())]
-    {
+    for (mode, is_used) in [(Mode::Reader, peer.config.is_pulled()), (Mode::Transit, peer.config.is_fed())] {
         if is_used {
-            match (shared.endpoint_for(peer, mode).open().await, mode) {
+            match (peer.endpoint(mode).open().await, mode) {
                 (Ok((_, greeting)), Mode::Reader) => {
-                    checks.extend([reading(&greeting, subject), clock(shared, &greeting, subject)]);
+                    checks.extend([reading(&greeting, subject), clock(context, &greeting, subject)]);
                 }
                 (Ok((_, greeting)), Mode::Transit) => checks.push(feeding(&greeting, subject)),
                 (Err(error), _) => return [checks, vec![super::unreachable(subject, error)]].concat(),

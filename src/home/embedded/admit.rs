@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::shelf::Shelf;
-use crate::home::Outcome;
 use crate::protocol::{Article, GroupId, Kind, Policy, Refusal, Timestamp, mirror};
+use crate::rules::Outcome;
 use crate::store::{CatalogRecord, Location, StoreError};
 
 /// The articles of this batch that have passed, by group: they count as held for those after them.

@@ -15,21 +15,21 @@ use futures::StreamExt;
 use parking_lot::RwLock;
 
 use self::shelf::Shelf;
-use super::{GroupState, Home, HomeError, Ids, NotRead, Taken, Terms};
+use super::{ArticleStore, GroupState, HomeError, Ids, Taken, Terms, Unread};
 use crate::config::{Config, Keys};
-use crate::nntp::Endpoint;
 use crate::protocol::{
-    Article, BlobId, GroupId, KeyBound, MessageId, MinRipe, NodeInfo, Policy, Refusal, Timestamp,
-    VERIFIES_RIPENING, Wildmat, mirror,
+    Article, GroupId, KeyBound, MessageId, MinRipe, NodeInfo, Policy, Refusal, Timestamp, VERIFIES_RIPENING,
+    Wildmat, mirror,
 };
 use crate::reconcile::Index;
+use crate::rules::Outcome;
 use crate::runtime::{Clock, blocking};
 use crate::store::{Store, StoreError};
 
 /// Reading this many cached articles takes less time than handing the work to another thread.
 const READ_IN_PLACE: usize = 8;
 
-/// See the module's description.
+/// The embedded store as home.
 pub struct Embedded {
     shelf: Arc<Shelf>,
     terms: Arc<Terms>,
@@ -78,6 +78,26 @@ impl Embedded {
         }
     }
 
+    /// Takes out the manifests whose time has come.
+    pub async fn expire(&self) -> Result<(), HomeError> {
+        if self.shelf.has_expired(self.clock.now()) { self.on_shelf(|_, _| Ok(())).await } else { Ok(()) }
+    }
+
+    /// The article that removed a group.
+    pub fn removal(&self, group: &GroupId) -> Option<MessageId> {
+        self.shelf.removal(group.into())
+    }
+
+    /// All articles that removed a group.
+    pub fn removals(&self) -> Vec<MessageId> {
+        self.shelf.tables.read().removals.values().copied().map(MessageId::from_packed).collect()
+    }
+
+    /// Applies the checks that a server would, as far as they need no state. They may be slow.
+    pub fn examine(&self, article: &Article) -> Result<(), Refusal> {
+        mirror::examine(article, &self.terms.info.policy, &self.key_bound)
+    }
+
     async fn on_shelf<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Shelf, Timestamp) -> Result<T, StoreError> + Send + 'static,
@@ -92,17 +112,9 @@ impl Embedded {
 }
 
 #[async_trait]
-impl Home for Embedded {
+impl ArticleStore for Embedded {
     fn index(&self) -> &RwLock<Index> {
         &self.shelf.index
-    }
-
-    fn has_other_sources(&self) -> bool {
-        false
-    }
-
-    fn for_readers(&self) -> Option<Endpoint> {
-        None
     }
 
     fn known_terms(&self) -> Option<Arc<Terms>> {
@@ -113,10 +125,6 @@ impl Home for Embedded {
         Ok(self.terms.clone())
     }
 
-    async fn refresh(&self) -> Result<(), HomeError> {
-        if self.shelf.has_expired(self.clock.now()) { self.on_shelf(|_, _| Ok(())).await } else { Ok(()) }
-    }
-
     async fn date(&self) -> Result<Timestamp, HomeError> {
         Ok(self.clock.now())
     }
@@ -125,8 +133,8 @@ impl Home for Embedded {
         Ok(ids.iter().map(|id| self.shelf.holds(id)).collect())
     }
 
-    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Result<Bytes, NotRead>>, HomeError> {
-        let found = |raw: Option<Bytes>| raw.ok_or(NotRead::Gone);
+    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Result<Bytes, Unread>>, HomeError> {
+        let found = |raw: Option<Bytes>| raw.ok_or(Outcome::Missing.into());
         if ids.len() <= READ_IN_PLACE
             && !self.shelf.has_expired(self.clock.now())
             && let Some(articles) = ids.iter().map(|id| self.shelf.read_cached(id).map(found)).collect()
@@ -151,12 +159,8 @@ impl Home for Embedded {
         self.on_shelf(move |shelf, _| groups.iter().map(|group| shelf.manifest(group)).collect()).await
     }
 
-    async fn groups(&self) -> Result<Vec<GroupId>, HomeError> {
-        Ok(Vec::new())
-    }
-
     async fn group(&self, group: &GroupId) -> Result<GroupState, HomeError> {
-        self.refresh().await?;
+        self.expire().await?;
         let is_held = self.shelf.index.read().get(group.into()).is_some();
         Ok(match self.removal(group) {
             Some(_) => GroupState::Removed,
@@ -174,26 +178,6 @@ impl Home for Embedded {
             blocking(move || Ok(shelf.received_since(segment, &groups, since)?))
         };
         Ok(futures::stream::iter(segments).then(list).boxed())
-    }
-
-    async fn watch(&self) -> Result<Ids, HomeError> {
-        Ok(futures::stream::pending().boxed())
-    }
-
-    async fn blob(&self, _: &BlobId) -> Result<Option<Bytes>, HomeError> {
-        Ok(None)
-    }
-
-    fn removal(&self, group: &GroupId) -> Option<MessageId> {
-        self.shelf.removal(group.into())
-    }
-
-    fn removals(&self) -> Option<Vec<MessageId>> {
-        Some(self.shelf.tables.read().removals.values().copied().map(MessageId::from_packed).collect())
-    }
-
-    fn examine(&self, article: &Article) -> Result<(), Refusal> {
-        mirror::examine(article, &self.terms.info.policy, &self.key_bound)
     }
 
     async fn take(&self, articles: Vec<Article>) -> Result<Taken, HomeError> {

@@ -13,11 +13,11 @@ use crate::runtime::blocking;
 use crate::store::{Store, StoreError};
 
 const RECORD: &str = "home";
-/// Several, since the latest answer may be about old state, which any backup has.
+/// Several answers are kept, since the latest may be about old state, which any backup has.
 const VOUCHED_FOR: usize = 8;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Record {
+struct Witnessed {
     /// The last article that we saw home accept.
     accepted: Option<MessageId>,
     /// The last articles that we did not fetch because home said that it had them.
@@ -25,7 +25,7 @@ struct Record {
     losses: u64,
 }
 
-impl Record {
+impl Witnessed {
     /// A home that does not know one of these has gone back in time.
     fn witnesses(&self) -> Vec<&MessageId> {
         self.accepted.iter().chain(&self.vouched_for).collect()
@@ -34,7 +34,7 @@ impl Record {
 
 /// Notes articles that home is known to have.
 #[derive(Clone)]
-pub(super) struct Witness(Arc<Mutex<Record>>);
+pub(super) struct Witness(Arc<Mutex<Witnessed>>);
 
 impl Witness {
     pub fn saw(&self, latest: Option<&MessageId>) {
@@ -58,14 +58,14 @@ pub(super) struct Contact {
     /// Stands in for the policy that a plain server does not state.
     configured: Policy,
     record: Witness,
-    saved: Mutex<Record>,
+    saved: Mutex<Witnessed>,
     /// The terms, and the connection on which they were read.
     confirmed: Mutex<Option<(Arc<Greeting>, Arc<Terms>)>>,
 }
 
 impl Contact {
     pub fn load(store: &Store, server: &ServerConfig, engine_key: PublicKey) -> Result<Self, StoreError> {
-        let saved: Record = store.get(RECORD)?.unwrap_or_default();
+        let saved: Witnessed = store.get(RECORD)?.unwrap_or_default();
         let record = Witness(Arc::new(Mutex::new(saved.clone())));
         Ok(Self {
             store: store.clone(),
@@ -89,7 +89,7 @@ impl Contact {
         self.confirmed.lock().as_ref().map(|(_, terms)| terms.clone())
     }
 
-    /// Costs nothing while the connection lasts. `reading` is the reader's greeting, and `link` reaches the history.
+    /// Gives the terms, at no cost while the connection lasts. `reading` is the reader's greeting, and `link` reaches the history.
     pub async fn confirm(&self, reading: Arc<Greeting>, link: &Link) -> Result<Arc<Terms>, HomeError> {
         // nnrpd outlives a restart of innd, so only the transit connection shows one.
         let greeting = if reading.is_for_transit { reading.clone() } else { link.greeting().await? };
@@ -116,7 +116,7 @@ impl Contact {
             // Another caller may have found the same loss meanwhile.
             if record.losses == before.losses {
                 tracing::warn!("home has lost articles, as after a restore; all peers will be asked again");
-                *record = Record { losses: record.losses + 1, ..Record::default() };
+                *record = Witnessed { losses: record.losses + 1, ..Witnessed::default() };
             }
         }
         let terms = Arc::new(Terms {

@@ -1,30 +1,30 @@
 //! A news server as home, reached over NNTP: with the engine's own key, or by address and password.
 
-mod aged;
 mod contact;
-mod take;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
+use lru::LruCache;
 use parking_lot::{Mutex, RwLock};
 
-use self::aged::AgedManifests;
 use self::contact::Contact;
-use super::{GroupState, Home, HomeError, Ids, NotRead, Rounds, RoundsError, Taken, Terms};
+use super::{ArticleStore, GroupState, HomeError, Ids, Rounds, RoundsError, Taken, Terms, Unread};
 use crate::config::{Config, Keys, ServerConfig};
 use crate::nntp::{
     Answers, Command, Credentials, Endpoint, Link, Lost, Mode, NntpError, Reply, Trusted, parse_time,
 };
 use crate::protocol::{
-    Article, BlobId, GroupId, KeyBound, MAX_ARTICLE, MessageId, Network, Refusal, Timestamp, Wildmat,
+    Article, BlobId, GroupId, KeyBound, Kind, MAX_ARTICLE, MessageId, Network, Refusal, Timestamp, Wildmat,
 };
 use crate::reconcile::{Exchange, Index, Key, Limits, Scope, Settled};
-use crate::rules::Reason;
-use crate::runtime::{Clock, blocking};
+use crate::rules::outbound::is_public_manifest;
+use crate::rules::{Outcome, Reason};
+use crate::runtime::blocking;
 use crate::store::{IndexPages, Store};
 
 /// The server answers everybody on one thread, so its index is read in parts that take it milliseconds.
@@ -32,39 +32,35 @@ fn small_parts() -> Limits {
     Limits { answer_lines: 256, answer_items: 2048, requests_ahead: 2, ..Limits::default() }
 }
 
-const CLOSED_GROUPS_CACHED: usize = 4096;
+const CLOSED_GROUPS_CACHED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 /// A watching server says something at least every 300 s.
 const WATCH_SILENCE: std::time::Duration = std::time::Duration::from_secs(330);
 
-/// See the module's description.
-pub struct Server {
+/// A news server as home.
+pub struct NewsServer {
     endpoint: Endpoint,
-    /// For handing in. Reading has a connection of its own, so as not to wait behind it.
+    /// The connection for handing in. Reading has its own, so that it does not wait behind this.
     writes: Arc<Link>,
     reads: Link,
-    /// For asking the history, where a reader's connection cannot.
+    /// The connection for asking the history, where a reader's connection cannot.
     checks: Link,
     contact: Contact,
     index: RwLock<Index>,
     pages: Arc<IndexPages>,
-    /// Held while home's state and the index are being brought into line.
-    changing: tokio::sync::Mutex<AgedManifests>,
-    /// Finding a group's key updates makes home read all its articles, so they are remembered.
-    key_updates: Mutex<HashMap<GroupId, Vec<(u64, MessageId)>>>,
+    /// Finding a group's key updates makes home read all its articles, so they are cached.
+    key_updates: Mutex<LruCache<GroupId, Vec<(u64, MessageId)>>>,
     key_bound: KeyBound,
     store: Store,
-    clock: Clock,
 }
 
-impl Server {
+impl NewsServer {
     /// Loads the saved index. Blocks, but dials nothing.
     pub fn open(
         config: &Config,
         server: &ServerConfig,
         keys: &Keys,
         store: &Store,
-        clock: &Clock,
     ) -> Result<Self, HomeError> {
         let endpoint = Self::endpoint(config, server, keys);
         let (pages, index) = IndexPages::load(store)?;
@@ -78,16 +74,13 @@ impl Server {
             contact: Contact::load(store, server, keys.engine.public())?,
             index: RwLock::new(index),
             pages: Arc::new(pages),
-            changing: AgedManifests::new(server.max_aged_manifests).into(),
-            key_updates: Mutex::default(),
+            key_updates: LruCache::new(CLOSED_GROUPS_CACHED).into(),
             key_bound: config.key_bound_names.clone(),
             store: store.clone(),
-            clock: clock.clone(),
         })
     }
 
-    /// How the engine reaches the server and logs in.
-    pub fn endpoint(config: &Config, server: &ServerConfig, keys: &Keys) -> Endpoint {
+    fn endpoint(config: &Config, server: &ServerConfig, keys: &Keys) -> Endpoint {
         let trusted = Trusted::AnyBut(config.peers.iter().filter_map(|peer| peer.key).collect());
         let user = server.user.as_ref().or(config.name.as_ref()).map_or("instep", String::as_str);
         let password = server.password.as_ref().map(|password| (user.into(), password.expose().into()));
@@ -98,6 +91,96 @@ impl Server {
         }
     }
 
+    /// Where readers are relayed to, without a login. None where they would gain the rights of our address.
+    pub fn for_readers(&self) -> Option<Endpoint> {
+        let lends_rights = self.known_terms().is_some_and(|terms| terms.network.trusts_addresses());
+        (!lends_rights).then(|| Endpoint { credentials: Credentials::default(), ..self.endpoint.clone() })
+    }
+
+    /// Brings the index up to date. Returns how many items have changed. Nothing may be handed in meanwhile.
+    pub async fn check_index(&self) -> Result<usize, HomeError> {
+        if !self.terms().await?.reconciles {
+            return Ok(0);
+        }
+        let exchange = Exchange::new(&Scope::all(), Settled::default(), small_parts(), Default::default());
+        let (mut rounds, mut changes) = (Rounds::new(&self.writes, &self.index, exchange), 0);
+        let failed = |error| match error {
+            RoundsError::Link(error) => HomeError::Link(error),
+            RoundsError::Exchange(error) => HomeError::Exchange(error),
+        };
+        while let Some(findings) = rounds.next().await.map_err(failed)? {
+            changes += findings.differences.len();
+            for difference in findings.differences {
+                self.set_item(difference.key, difference.theirs);
+            }
+        }
+        Ok(changes)
+    }
+
+    /// Enters in the index a manifest or removal that the server holds as its group's current one.
+    pub fn note_current(&self, article: &Article) {
+        if self.key_bound.contains(article.group()) {
+            if is_public_manifest(article) {
+                self.set_item(article.group().into(), Some(article.id().clone()));
+            } else if article.kind() == Kind::Removal {
+                self.set_item(article.group().into(), None);
+            }
+        }
+    }
+
+    /// A closed group's key updates with their epochs. A cached list is used if it has `epoch`.
+    pub async fn key_updates(&self, group: &GroupId, epoch: u64) -> Result<Vec<(u64, MessageId)>, HomeError> {
+        let cached = self.key_updates.lock().get(group).cloned();
+        if let Some(cached) = cached.filter(|cached| cached.iter().any(|(of, _)| *of == epoch)) {
+            return Ok(cached);
+        }
+        let held = self.reader().await?.key_updates(group).await?;
+        self.key_updates.lock().put(group.clone(), held.clone());
+        Ok(held)
+    }
+
+    /// Each group's articles in the order in which the server took them.
+    pub async fn articles_in(&self, groups: &[GroupId]) -> Result<Vec<Vec<MessageId>>, HomeError> {
+        Ok(self.reader().await?.articles_in(groups).await?)
+    }
+
+    /// Those of these newsgroups that the server carries.
+    pub async fn carried(&self, names: BTreeSet<String>) -> Result<BTreeSet<String>, HomeError> {
+        Ok(self.reader().await?.carried(names).await?)
+    }
+
+    /// The groups that are not key-bound.
+    pub async fn groups(&self) -> Result<Vec<GroupId>, HomeError> {
+        Ok(self.reader().await?.groups().await?)
+    }
+
+    /// A blob, if the server has it.
+    pub async fn blob(&self, id: &BlobId) -> Result<Option<Bytes>, HomeError> {
+        Ok(self.reader().await?.blob(id).await?)
+    }
+
+    /// Articles as the server accepts them. It may leave some out after a thousand in a row.
+    pub async fn watch(&self) -> Result<Ids, HomeError> {
+        let (mut connection, greeting) = self.endpoint.open().await?;
+        if !greeting.capabilities.has("UNSEENET-WATCH") {
+            return Ok(futures::stream::pending().boxed());
+        }
+        connection.ask(Command::new("XUN-WATCH", "*")).await?.expect(290)?;
+        connection.reader.patience = WATCH_SILENCE;
+        self.terms().await?;
+        let witness = self.contact.witness();
+        let events = futures::stream::try_unfold(connection, |mut connection| async {
+            let mut ids = Vec::new();
+            while ids.is_empty() || (connection.reader.unread().contains(&b'\n') && ids.len() < 256) {
+                let event = Reply::read(&mut connection.reader, "XUN-WATCH").await?;
+                ids.extend(MessageId::parse(event.word(2).as_bytes()).filter(|_| event.code == 291));
+            }
+            Ok(Some((ids, connection)))
+        });
+        Ok(events.inspect_ok(move |ids| witness.saw(ids.last())).boxed())
+    }
+
+    /// The connection for reading, once the server has been seen to accept the engine.
     async fn reader(&self) -> Result<&Link, HomeError> {
         self.terms().await?;
         Ok(&self.reads)
@@ -130,30 +213,25 @@ impl Server {
     }
 }
 
-fn found(id: &MessageId, outcome: Result<Option<Bytes>, Lost>) -> Result<Bytes, NotRead> {
-    match outcome {
-        Ok(raw) => raw.ok_or(NotRead::Gone),
+fn found(id: &MessageId, answer: Result<Option<Bytes>, Lost>) -> Result<Bytes, Unread> {
+    match answer {
+        Ok(raw) => raw.ok_or(Outcome::Missing.into()),
         Err(Lost::TooLarge(_)) => {
             tracing::warn!(article = %id, "not read from home: it is larger than `max_size` under [home]");
-            Err(NotRead::Refused(Refusal::Size))
+            Err(Outcome::from(Refusal::Size).into())
         }
-        Err(lost) => Err(NotRead::Failed(lost.reason(Reason::HomeFailed), lost.into())),
+        Err(lost) => Err(failed(lost.reason(Reason::HomeFailed), lost.into())),
     }
 }
 
+fn failed(reason: Reason, error: NntpError) -> Unread {
+    Unread { outcome: Outcome::Declined(reason), error: Some(error) }
+}
+
 #[async_trait]
-impl Home for Server {
+impl ArticleStore for NewsServer {
     fn index(&self) -> &RwLock<Index> {
         &self.index
-    }
-
-    fn has_other_sources(&self) -> bool {
-        true
-    }
-
-    fn for_readers(&self) -> Option<Endpoint> {
-        let lends_rights = self.known_terms().is_some_and(|terms| terms.network.trusts_addresses());
-        (!lends_rights).then(|| Endpoint { credentials: Credentials::default(), ..self.endpoint.clone() })
     }
 
     fn known_terms(&self) -> Option<Arc<Terms>> {
@@ -164,26 +242,6 @@ impl Home for Server {
         let reading = self.reads.greeting().await?;
         let history = if reading.is_for_transit { &self.reads } else { &self.checks };
         self.contact.confirm(reading, history).await
-    }
-
-    async fn refresh(&self) -> Result<(), HomeError> {
-        if !self.terms().await?.reconciles {
-            return Ok(());
-        }
-        let mut aged = self.changing.lock().await;
-        let exchange = Exchange::new(&Scope::all(), Settled::default(), small_parts(), Default::default());
-        let mut rounds = Rounds::new(&self.writes, &self.index, exchange);
-        let failed = |error| match error {
-            RoundsError::Link(error) => HomeError::Link(error),
-            RoundsError::Exchange(error) => HomeError::Exchange(error),
-        };
-        while let Some(findings) = rounds.next().await.map_err(failed)? {
-            aged.note_changes(findings.differences.len());
-            for difference in findings.differences {
-                self.set_item(difference.key, difference.theirs);
-            }
-        }
-        Ok(())
     }
 
     async fn date(&self) -> Result<Timestamp, HomeError> {
@@ -207,7 +265,7 @@ impl Home for Server {
         Ok(known)
     }
 
-    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Result<Bytes, NotRead>>, HomeError> {
+    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Result<Bytes, Unread>>, HomeError> {
         let mut answers = self.reader().await?.articles(ids).await;
         if self.is_reader_behind(ids, &answers).await? {
             self.reads.hang_up().await;
@@ -219,40 +277,14 @@ impl Home for Server {
         }
         let untried = match (answers.failure.clone(), answers.servers_error()) {
             (Some(failure), None) => return Err(failure.into()),
-            (failure, _) => failure.map(|failure| Err(NotRead::Failed(Reason::Queued, failure))),
+            (failure, _) => failure.map(|failure| Err(failed(Reason::Queued, failure))),
         };
         let found = ids.iter().zip(answers.outcomes).map(|(id, outcome)| found(id, outcome));
         Ok(found.chain(untried.into_iter().cycle()).take(ids.len()).collect())
     }
 
-    async fn key_updates(&self, group: &GroupId, epoch: u64) -> Result<Vec<(u64, MessageId)>, HomeError> {
-        let known = self.key_updates.lock().get(group).cloned();
-        if let Some(known) = known.filter(|known| known.iter().any(|(of, _)| *of == epoch)) {
-            return Ok(known);
-        }
-        let held = self.reader().await?.key_updates(group).await?;
-        let mut cache = self.key_updates.lock();
-        if cache.len() >= CLOSED_GROUPS_CACHED {
-            cache.clear();
-        }
-        cache.insert(group.clone(), held.clone());
-        Ok(held)
-    }
-
-    async fn histories(&self, groups: &[GroupId]) -> Result<Vec<Vec<MessageId>>, HomeError> {
-        Ok(self.reader().await?.articles_in(groups).await?)
-    }
-
-    async fn carried(&self, names: BTreeSet<String>) -> Result<BTreeSet<String>, HomeError> {
-        Ok(self.reader().await?.carried(names).await?)
-    }
-
     async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, HomeError> {
         Ok(self.reader().await?.manifests(groups).await?)
-    }
-
-    async fn groups(&self) -> Result<Vec<GroupId>, HomeError> {
-        Ok(self.reader().await?.groups().await?)
     }
 
     async fn group(&self, group: &GroupId) -> Result<GroupState, HomeError> {
@@ -272,44 +304,24 @@ impl Home for Server {
         Ok(listing.chunks().map_ok(|ids| ids.into_iter().flatten().collect()).err_into().boxed())
     }
 
-    async fn watch(&self) -> Result<Ids, HomeError> {
-        let (mut connection, greeting) = self.endpoint.open().await?;
-        if !greeting.capabilities.has("UNSEENET-WATCH") {
-            return Ok(futures::stream::pending().boxed());
-        }
-        connection.ask(Command::new("XUN-WATCH", "*")).await?.expect(290)?;
-        connection.reader.patience = WATCH_SILENCE;
-        self.terms().await?;
-        let witness = self.contact.witness();
-        let events = futures::stream::try_unfold(connection, |mut connection| async {
-            let mut ids = Vec::new();
-            while ids.is_empty() || (connection.reader.unread().contains(&b'\n') && ids.len() < 256) {
-                let event = Reply::read(&mut connection.reader, "XUN-WATCH").await?;
-                ids.extend(MessageId::parse(event.word(2).as_bytes()).filter(|_| event.code == 291));
-            }
-            Ok(Some((ids, connection)))
-        });
-        Ok(events.inspect_ok(move |ids| witness.saw(ids.last())).boxed())
-    }
-
-    async fn blob(&self, id: &BlobId) -> Result<Option<Bytes>, HomeError> {
-        Ok(self.reader().await?.blob(id).await?)
-    }
-
-    fn removal(&self, _: &GroupId) -> Option<MessageId> {
-        None
-    }
-
-    fn removals(&self) -> Option<Vec<MessageId>> {
-        None
-    }
-
-    fn examine(&self, _: &Article) -> Result<(), Refusal> {
-        Ok(())
-    }
-
     async fn take(&self, articles: Vec<Article>) -> Result<Taken, HomeError> {
-        self.hand_in(&articles).await
+        let answers = self.writes.stream(&articles.iter().collect::<Vec<_>>()).await;
+        let (failure, error) = (answers.failure.clone(), answers.servers_error());
+        let outcome = |sent: Result<_, Lost>| {
+            sent.unwrap_or_else(|lost| Outcome::Declined(lost.reason(Reason::HomeFailed)))
+        };
+        let mut outcomes: Vec<_> = answers.outcomes.into_iter().map(outcome).collect();
+        outcomes.resize(articles.len(), Outcome::Declined(Reason::Queued));
+        for (article, _) in
+            articles.iter().zip(&outcomes).filter(|(_, outcome)| **outcome == Outcome::Accepted)
+        {
+            self.contact.witness().saw(Some(article.id()));
+            self.note_current(article);
+        }
+        if let Some(failure) = &failure {
+            self.note_failure(failure).await;
+        }
+        Ok(Taken { outcomes, failure, error })
     }
 
     async fn flush(&self) -> Result<(), HomeError> {

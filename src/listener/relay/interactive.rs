@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use super::command::{Relayed, Shape};
+use crate::listener::relayed::{Form, Relayed};
 use crate::listener::session::{End, LONGEST_LINE, Session};
 use crate::nntp::Connection;
 use crate::protocol::{Article, MAX_ARTICLE, Refusal, may_be_control};
+use crate::rules::outbound::is_public_manifest;
+use crate::store::Interest;
 
 const BLOB_PIECE: usize = 64 << 10;
 /// A watching server says something at least every 300 s.
@@ -15,17 +17,17 @@ impl Session {
     pub(super) async fn relay_interactive(
         &mut self,
         home: &mut Connection,
-        Relayed { line, shape }: Relayed,
+        Relayed { line, form }: Relayed,
     ) -> Result<(), End> {
         home.writer.write(&line).await.map_err(End::home_has_gone)?;
         let status = self.pass_on_status(&mut home.reader).await?;
         self.out.flush().await?;
-        match shape {
-            Shape::Post if status.is("340") => self.pass_on_post(home).await,
-            Shape::BlobPost(Some(size)) if status.is("345") => self.pass_on_blob(home, size).await,
+        match form {
+            Form::Post if status.is("340") => self.pass_on_post(home).await,
+            Form::BlobPost(Some(size)) if status.is("345") => self.pass_on_blob(home, size).await,
             // Home has read a size that we cannot, so we do not know where the blob ends.
-            Shape::BlobPost(None) if status.is("345") => Err(End::Abruptly),
-            Shape::Watch if status.is("290") => self.pass_on_watch(home).await,
+            Form::BlobPost(None) if status.is("345") => Err(End::Abruptly),
+            Form::Watch if status.is("290") => self.pass_on_watch(home).await,
             _ => Ok(()),
         }
     }
@@ -43,10 +45,10 @@ impl Session {
         home.writer.framing.write_block(&mut block, &raw.unwrap_or_else(|| stand_in().into()));
         home.writer.write(&block).await.map_err(End::home_has_gone)?;
         if self.pass_on_status(&mut home.reader).await?.is("240")
-            && let Some(manifest) =
-                parsed.ok().filter(|article| article.manifest().is_some_and(|manifest| !manifest.local))
+            && let Some(partial) = &self.listener.partial
+            && let Some(manifest) = parsed.ok().filter(is_public_manifest)
         {
-            self.shared.keep_own(manifest.group()).await;
+            partial.keep(vec![manifest.group().clone()], Interest::Own).await;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use bytes::Bytes;
 
-use super::command::Shape;
+use crate::listener::relayed::Form;
 use crate::listener::session::{End, Session};
 use crate::nntp::Reader;
 use crate::nntp::framing::Framing;
@@ -22,9 +22,9 @@ const BLOB_PIECE: usize = 64 << 10;
 type LineFilter<'a> = dyn Fn(&[u8]) -> bool + Sync + 'a;
 
 /// A status line from home.
-pub(super) struct Status(Bytes);
+pub(super) struct StatusLine(Bytes);
 
-impl Status {
+impl StatusLine {
     pub fn is(&self, code: &str) -> bool {
         self.0.starts_with(code.as_bytes())
     }
@@ -39,39 +39,39 @@ impl Status {
 }
 
 impl Session {
-    pub(super) async fn pass_on_status(&mut self, home: &mut Reader) -> Result<Status, End> {
+    pub(super) async fn pass_on_status(&mut self, home: &mut Reader) -> Result<StatusLine, End> {
         // What has gathered goes out rather than wait for home.
         if home.unread().is_empty() {
             self.out.flush().await?;
         }
         let line = home.line(STATUS_LINE).await.map_err(End::home_has_gone)?;
         write_line(&mut self.out.buffer, &line);
-        Ok(Status(line))
+        Ok(StatusLine(line))
     }
 
     /// `unlisted` are the IDs to leave out of a `NEWNEWS` answer.
     pub(super) async fn pass_on_reply(
         &mut self,
         home: &mut Reader,
-        shape: &Shape,
+        form: &Form,
         unlisted: &HashSet<MessageId>,
     ) -> Result<(), End> {
         let status = self.pass_on_status(home).await?;
-        let shared = self.shared.clone();
+        let context = self.context.clone();
         let is_ordinary = |line: &[u8]| {
             // The description behind the name may be in any encoding.
             let name = line.trim_ascii_start().split(u8::is_ascii_whitespace).next();
             let group = name.and_then(|name| GroupId::parse(str::from_utf8(name).ok()?));
-            group.is_none_or(|group| !shared.config.key_bound_names.contains(&group))
+            group.is_none_or(|group| !context.config.key_bound_names.contains(&group))
         };
         let is_news =
             |line: &[u8]| MessageId::parse(line.trim_ascii()).is_none_or(|id| !unlisted.contains(&id));
-        match (status.0.get(..3).unwrap_or_default(), shape) {
-            (b"215", Shape::NodeInfo) => self.pass_on_node_info(home).await?,
+        match (status.0.get(..3).unwrap_or_default(), form) {
+            (b"215", Form::NodeInfo) => self.pass_on_node_info(home).await?,
             (b"215" | b"231", _) => self.pass_on_block(home, Some(&is_ordinary)).await?,
             (b"230", _) if !unlisted.is_empty() => self.pass_on_block(home, Some(&is_news)).await?,
             (b"100" | b"220" | b"221" | b"222" | b"224" | b"225" | b"230", _)
-            | (b"211", Shape::ListGroup(_)) => self.pass_on_block(home, None).await?,
+            | (b"211", Form::ListGroup(_)) => self.pass_on_block(home, None).await?,
             (b"296", _) => {
                 for _ in 0..status.number() {
                     if self.pass_on_status(home).await?.is("220") {
@@ -91,7 +91,7 @@ impl Session {
             }
             _ => {}
         }
-        if matches!(shape, Shape::ListGroup(_)) {
+        if matches!(form, Form::ListGroup(_)) {
             self.pass_on_up_to_mark(home).await?;
         }
         Ok(self.out.flush_if_full().await?)
@@ -132,9 +132,9 @@ impl Session {
         let mut block = home.block(NODE_INFO).await.map_err(End::home_has_gone)?;
         if let Ok(serde_json::Value::Object(stated)) = serde_json::from_slice(&block) {
             let mut info = stated.clone();
-            info.insert("node_key".into(), self.shared.keys.identity.public().to_string().into());
+            info.insert("node_key".into(), self.context.keys.identity.public().to_string().into());
             info.extend(
-                self.shared.config.key_bound.clone().map(|prefixes| ("key_bound".into(), prefixes.into())),
+                self.context.config.key_bound.clone().map(|prefixes| ("key_bound".into(), prefixes.into())),
             );
             if info != stated {
                 block = serde_json::Value::from(info).to_string().into();

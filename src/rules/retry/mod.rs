@@ -10,14 +10,14 @@
 //!
 //! Only a verdict on the article itself settles an entry. Deferrals and failures of a server only slow it down.
 
+mod waits;
+
 use serde::{Deserialize, Serialize};
 
+pub use self::waits::Backoff;
 use super::Reason;
-use crate::protocol::{DAY, HOUR, MINUTE, MessageId, Refusal, Timestamp};
+use crate::protocol::{DAY, MessageId, Refusal, Timestamp};
 use crate::reconcile::Difference;
-
-/// An entry is settled by this many verdicts of a kind that time may change.
-const VERDICTS: u8 = 8;
 
 /// Waiting entries are kept in two queues, so that chat does not stand behind the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,42 +53,6 @@ pub struct Entry {
     pub is_unread: bool,
 }
 
-/// How the waits between tries grow. Each is four times the one before.
-enum Pace {
-    /// The waits stop growing at `longest`, and the tries never end.
-    Endless {
-        first: Timestamp,
-        longest: Timestamp,
-    },
-    /// The tries end after [`VERDICTS`].
-    Limited {
-        first: Timestamp,
-    },
-    Final,
-}
-
-fn pace(reason: Reason) -> Pace {
-    match reason {
-        Reason::PeerFailed | Reason::HomeFailed => Pace::Endless { first: 30, longest: HOUR },
-        Reason::Queued | Reason::Deferred => Pace::Endless { first: 30, longest: 6 * HOUR },
-        Reason::SetAside => Pace::Endless { first: 10 * MINUTE, longest: DAY },
-        Reason::Rejected | Reason::Refused(Refusal::Unripened) => Pace::Limited { first: 10 * MINUTE },
-        Reason::Gone => Pace::Limited { first: 30 },
-        Reason::Refused(Refusal::FutureDate) => Pace::Limited { first: HOUR },
-        Reason::Unwanted => Pace::Limited { first: 7 * DAY },
-        Reason::HeldBack
-        | Reason::NotSent
-        | Reason::NotPulled
-        | Reason::InPath
-        | Reason::NotFed
-        | Reason::Refused(_) => Pace::Final,
-    }
-}
-
-fn nth_wait(first: Timestamp, n: u8) -> Timestamp {
-    first << (2 * n.clamp(1, 12) - 2)
-}
-
 impl Entry {
     /// An entry that has not been tried.
     pub fn queued(id: MessageId, now: Timestamp, due: Timestamp) -> Self {
@@ -108,7 +72,7 @@ impl Entry {
         }
     }
 
-    /// The same for an article that home would not show.
+    /// An untried entry for an article that home would not show.
     pub fn unread(id: MessageId, now: Timestamp, due: Timestamp) -> Self {
         Self { is_unread: true, ..Self::queued(id, now, due) }
     }
@@ -170,12 +134,7 @@ impl Entry {
         let cost = u8::from(!self.is_extra_try);
         let repeats = if reason == self.reason { self.repeats.saturating_add(cost) } else { 1 };
         let verdicts = self.verdicts.saturating_add(if reason.is_undecided() { 0 } else { cost });
-        let wait = match pace(reason) {
-            Pace::Endless { first, longest } => Some(nth_wait(first, repeats).min(longest)),
-            Pace::Limited { first } => (verdicts < VERDICTS).then(|| nth_wait(first, verdicts)),
-            Pace::Final => None,
-        };
-        let due = wait.map(|wait| now.saturating_add(wait));
+        let due = waits::before_next_try(reason, repeats, verdicts).map(|wait| now.saturating_add(wait));
         Self { reason, due, tried: Some(now), verdicts, repeats, is_extra_try: false, ..self }
     }
 
@@ -226,9 +185,9 @@ impl Entry {
         }
     }
 
-    /// Whether a pass that began at `started` takes it up before it ends. What that pass has put off for the
-    /// first time may only have come before its turn.
-    pub fn is_ripe(&self, now: Timestamp, started: Timestamp) -> bool {
+    /// Whether the pass that began at `started` retries the entry before it ends. That covers an entry which this
+    /// pass has deferred for the first time, since what it needed may have arrived later in the pass.
+    pub fn is_due_in_pass(&self, now: Timestamp, started: Timestamp) -> bool {
         self.due.is_some_and(|due| due <= now)
             || (self.reason.is_backlog() && self.repeats == 1 && self.tried >= Some(started))
     }

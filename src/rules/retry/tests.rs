@@ -1,7 +1,9 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::waits::VERDICTS;
 use super::*;
+use crate::protocol::HOUR;
 
 const START: Timestamp = 1_800_000_000;
 

@@ -57,7 +57,9 @@ fn withheld_items_make_home_incomplete_until_they_arrive() {
 
     assert_eq!(judgement["verdict"], "incomplete");
     assert_eq!([&judgement["shortfall"]["items"], &judgement["shortfall"]["items_by_policy"]], [101, 0]);
-    let scrape = actix_rt::System::new().block_on(daemon.shared.render_metrics()).unwrap();
+    let scrape = actix_rt::System::new()
+        .block_on(instep::report::Reporter::from(&daemon.handles).render_metrics())
+        .unwrap();
     let metrics = Metrics::parse(&scrape);
     assert_eq!(metrics.get("instep_completeness", &[("verdict", "incomplete")]), Some(1.0));
     assert_eq!(metrics.get("instep_completeness", &[]), Some(1.0));

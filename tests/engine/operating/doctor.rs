@@ -82,12 +82,12 @@ fn notices_a_home_that_does_not_feed_the_engine() {
     let mut pair = Pair::start();
     pair.engine.listen();
     let daemon = Clocked::start(&pair.engine);
-    eventually("the engine has caught up with home", || daemon.shared.is_ready());
+    eventually("the engine has caught up with home", || daemon.handles.health.condition().is_ready());
     pair.engine.sync();
 
     let group = Author::new(0).chat_group("chat").sign();
     pair.home.load([&group, &Author::new(1).post(&group, "Hello")]);
-    eventually("the engine has heard of it", || daemon.shared.feed_evidence().owed_since.is_some());
+    eventually("the engine has heard of it", || daemon.handles.health.condition().feed.owed_since.is_some());
     daemon.advance(4 * MINUTE);
 
     assert_finds(&examine(&pair.engine, 1), "home's feed", "failed", "groups = \"*\"");

@@ -1,10 +1,9 @@
 //! One simulated engine: the real daemon with an embedded store, on real files and sockets.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use actix_rt::task::JoinHandle;
-use instep::actors::Shared;
+use instep::actors::Handles;
 use instep::config::{Config, Keys};
 use instep::daemon::Daemon;
 use instep::protocol::SecretKey;
@@ -24,7 +23,7 @@ pub struct Member {
 }
 
 struct Running {
-    shared: Arc<Shared>,
+    handles: Handles,
     stop: CancellationToken,
     task: JoinHandle<()>,
 }
@@ -49,8 +48,8 @@ impl Member {
     }
 
     /// None while it is down.
-    pub fn shared(&self) -> Option<&Arc<Shared>> {
-        self.running.as_ref().map(|running| &running.shared)
+    pub fn handles(&self) -> Option<&Handles> {
+        self.running.as_ref().map(|running| &running.handles)
     }
 
     pub async fn start(&mut self) {
@@ -64,12 +63,12 @@ impl Member {
             let (daemon, stop) = (daemon.clone(), stop.clone());
             async move { daemon.run(stop.cancelled()).await.unwrap() }
         });
-        let shared = tokio::select! {
-            engine = daemon.engine() => engine.shared().clone(),
+        let handles = tokio::select! {
+            engine = daemon.engine() => engine.handles.clone(),
             ended = &mut task => panic!("an engine did not start: {ended:?}"),
         };
-        assert_eq!(shared.store.damaged_copies(), 0);
-        self.running = Some(Running { shared, stop, task });
+        assert_eq!(handles.context.store.damaged_copies(), 0);
+        self.running = Some(Running { handles, stop, task });
     }
 
     /// Stops it as SIGTERM would.

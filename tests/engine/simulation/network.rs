@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use instep::protocol::{SecretKey, Timestamp};
 use instep::reconcile::Range;
+use instep::report::Reporter;
 use instep::runtime::Clock;
 use rand::RngExt;
 use rand::rngs::StdRng;
@@ -67,7 +68,7 @@ impl Network {
         let number = rng.random_range(0..self.len());
         let member = self.member(number);
         member.start().await;
-        let outcomes = member.shared().unwrap().publish(articles).await.unwrap();
+        let outcomes = member.handles().unwrap().intake.publish(articles).await.unwrap();
         assert!(outcomes.contains_key("accepted"), "{outcomes:?}");
     }
 
@@ -86,7 +87,7 @@ impl Network {
     /// Starts the first member that is down, counting from this one.
     pub async fn start_one(&mut self, from: usize) {
         let (before, after) = self.members.split_at_mut(from);
-        if let Some(member) = after.iter_mut().chain(before).find(|member| member.shared().is_none()) {
+        if let Some(member) = after.iter_mut().chain(before).find(|member| member.handles().is_none()) {
             member.start().await;
         }
     }
@@ -107,7 +108,7 @@ impl Network {
     /// Moves the clock on, and lets the engines do what has fallen due.
     pub async fn pass(&self, seconds: Timestamp) {
         self.time.fetch_add(seconds, Ordering::Relaxed);
-        self.members.iter().filter_map(Member::shared).for_each(|shared| shared.wake());
+        self.members.iter().filter_map(Member::handles).for_each(|handles| handles.peers.wake());
         let (began, mut before) = (Instant::now(), None);
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
@@ -123,8 +124,8 @@ impl Network {
     pub fn astray(&self, authors: &Authors) -> Vec<usize> {
         let expected = authors.current(self.now());
         let agrees = |member: &Member| {
-            member.shared().is_some_and(|shared| {
-                shared.home.index().read().items(Range::ALL).eq(expected.items(Range::ALL))
+            member.handles().is_some_and(|handles| {
+                handles.context.home.index().read().items(Range::ALL).eq(expected.items(Range::ALL))
             })
         };
         (0..self.len()).filter(|&number| !agrees(&self.members[number])).collect()
@@ -135,13 +136,13 @@ impl Network {
         let began = Instant::now();
         while let Some(&number) = self.astray(authors).first() {
             if began.elapsed() > PATIENCE {
-                let (shared, expected) =
-                    (self.members[number].shared().unwrap(), authors.current(self.now()));
-                let held = shared.home.index().read().clone();
+                let (handles, expected) =
+                    (self.members[number].handles().unwrap(), authors.current(self.now()));
+                let held = handles.context.home.index().read().clone();
                 let lacking =
                     expected.items(Range::ALL).filter(|item| held.get(item.key) != Some(&item.id)).count();
                 let surplus = held.items(Range::ALL).filter(|item| expected.get(item.key).is_none()).count();
-                let (astray, status) = (self.astray(authors), shared.status().await);
+                let (astray, status) = (self.astray(authors), Reporter::from(handles).status().await);
                 panic!(
                     "{astray:?} are astray; the first lacks {lacking} and has {surplus} too many: {status:?}"
                 );
@@ -151,8 +152,8 @@ impl Network {
     }
 
     async fn is_busy(&self) -> bool {
-        for shared in self.members.iter().filter_map(Member::shared) {
-            let peers = shared.status().await.unwrap().peers;
+        for handles in self.members.iter().filter_map(Member::handles) {
+            let peers = Reporter::from(handles).status().await.unwrap().peers;
             if peers
                 .iter()
                 .any(|peer| ["connecting", "reconciling", "pulling"].contains(&peer.state.as_str()))

@@ -211,9 +211,7 @@ fn a_pull_backs_off_while_home_cannot_write() {
     let engine = pair.engine.in_process(PretendClock::new());
     engine.clock.advance(2 * HOUR);
 
-    engine.until("home counts as failing", || {
-        !engine.shared().is_ready() && link.commands.count("ARTICLE") > 0
-    });
+    engine.until("home counts as failing", || !engine.is_ready() && link.commands.count("ARTICLE") > 0);
 
     for _ in 0..6 * 60 {
         engine.clock.advance(MINUTE);

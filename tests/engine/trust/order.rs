@@ -128,7 +128,7 @@ fn a_renewal_is_sent_although_the_index_still_names_the_manifest_that_waits_befo
     link.cut();
     pair.engine.failing_sync();
     let engine = pair.engine.in_process(PretendClock::new());
-    engine.until("the index is checked", || engine.shared().is_ready());
+    engine.until("the index is checked", || engine.is_ready());
     pair.home.load([&renewal]);
     engine.until("the renewal waits", || engine.entry("bob", Direction::Out, &renewal).is_some());
 

@@ -1,0 +1,106 @@
+//! Writing to a peer's ledgers. These functions block.
+
+use super::handle::Peer;
+use crate::protocol::{MessageId, Timestamp};
+use crate::reconcile::Difference;
+use crate::rules::{Entry, Outcome, Reason};
+use crate::store::{Direction, StoreError};
+
+/// One try of one article.
+pub(crate) struct Try {
+    pub id: MessageId,
+    /// The difference that it would have closed, if that is newly known.
+    pub difference: Option<Difference>,
+    pub outcome: Outcome,
+}
+
+/// How many tries failed at each server with nothing to show that their articles were to blame.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ServerFailures {
+    pub peer: usize,
+    pub home: usize,
+}
+
+/// Past this many entries, refused pushes are no longer remembered, so that a peer cannot fill the disk.
+const MOST_PUSHES_REMEMBERED: u64 = 2_000_000;
+
+/// The circumstances of a batch of tries.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Batch {
+    /// We pulled or offered the whole batch.
+    Whole,
+    /// A server failed as a whole, so earlier successes show nothing.
+    CutShort,
+    /// The peer pushed the batch.
+    Pushed,
+}
+
+impl Peer {
+    /// Adds offers to the backlog.
+    pub(crate) fn queue(&self, entries: impl IntoIterator<Item = Entry>) -> Result<(), StoreError> {
+        let mut entries = entries.into_iter().map(|entry| (entry.id.clone(), entry)).peekable();
+        if entries.peek().is_some() {
+            self.outbound.update(entries, |present, _, new| match present {
+                Some(present) => Some(present.merged(new)),
+                None => Some(new),
+            })?;
+            self.wake_offers();
+        }
+        Ok(())
+    }
+
+    /// Makes the entries due at once that wait for one of the chosen reasons.
+    pub(crate) fn hasten(&self, is_chosen: fn(Reason) -> bool) -> Result<(), StoreError> {
+        let now = self.context.clock.now();
+        let hasten = |entry: Entry| Some(if is_chosen(entry.reason()) { entry.hastened(now) } else { entry });
+        for ledger in [&self.inbound, &self.outbound] {
+            if ledger.totals().counts.into_keys().any(is_chosen) {
+                ledger.revise(hasten)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Counts each try, and gives its article the entry that follows from it.
+    pub(crate) fn record_tries(
+        &self,
+        direction: Direction,
+        tries: Vec<Try>,
+        batch: Batch,
+        home_last_stored: Option<Timestamp>,
+    ) -> Result<ServerFailures, StoreError> {
+        let (now, ledger) = (self.context.clock.now(), self.ledger(direction));
+        let last_crossed = ledger.last_crossed();
+        let last_success = |reason| match (reason, direction) {
+            _ if batch == Batch::CutShort => None,
+            (Reason::HomeFailed, Direction::In) => last_crossed.max(home_last_stored),
+            _ => last_crossed,
+        };
+        if tries.iter().any(|tried| tried.outcome == Outcome::Accepted) {
+            ledger.note_crossing(now)?;
+        }
+        let has_room =
+            batch != Batch::Pushed || ledger.totals().counts.values().sum::<u64>() < MOST_PUSHES_REMEMBERED;
+        let mut failures = ServerFailures::default();
+        let tries = tries.into_iter().map(|Try { id, difference, outcome }| (id, (difference, outcome)));
+        ledger.update(tries, |entry, id, (difference, outcome)| {
+            let Outcome::Declined(reason) = outcome else {
+                self.metrics.count(direction, outcome);
+                return None;
+            };
+            let is_kept = has_room || entry.is_some();
+            let mut entry = entry.unwrap_or_else(|| Entry::queued(id, now, now));
+            entry.difference = difference.or(entry.difference.take());
+            let (reason_before, entry) = (entry.reason(), entry.after_try(reason, now, last_success(reason)));
+            let reason = if reason.is_server_failure() { entry.reason() } else { reason };
+            if reason == Reason::SetAside && reason_before != reason {
+                tracing::warn!(peer = self.config.name, article = %entry.id, direction = direction.label(), "{reason}");
+            }
+            self.metrics.count(direction, Outcome::Declined(reason));
+            failures.peer += usize::from(reason == Reason::PeerFailed);
+            failures.home += usize::from(reason == Reason::HomeFailed);
+            is_kept.then_some(entry)
+        })?;
+        Ok(failures)
+    }
+}

@@ -1,0 +1,115 @@
+//! Our repair endpoint, which is for peers and strangers and so has a port of its own. It changes nothing at home.
+
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use data_encoding::BASE64;
+use serde::Serialize;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+use super::endpoint::{BY_ID, ById, CAPABILITY, Copy, Page, ROUND, WELL_KNOWN};
+use super::inventory::Inventory;
+use crate::actors::failure::Failure;
+use crate::actors::sharing::released;
+use crate::protocol::Wildmat;
+use crate::repair::{Digest, Message, Round, Timeline, TooMuchWork, respond};
+use crate::runtime::blocking;
+
+const LARGEST_REQUEST: usize = 2 << 20;
+const LONGEST_TARGET: usize = 4096;
+const CONNECTIONS: usize = 32;
+/// Requests that are worked on at once. The others wait.
+const WORKERS: usize = 2;
+/// One page deals with this many ids at most, and ends once it has this many bytes of articles.
+const PAGE_IDS: usize = 1024;
+const PAGE_BYTES: usize = 1 << 20;
+const READ_AT_ONCE: usize = 32;
+
+/// Why a request gets no answer.
+#[derive(Debug, thiserror::Error)]
+enum Unserved {
+    #[error(transparent)]
+    TooMuchWork(#[from] TooMuchWork),
+    /// The cause of our own failure is not the client's business.
+    #[error("not serving now; try again later")]
+    Failure(#[from] Failure),
+}
+
+type Served = State<(Inventory, Arc<Semaphore>)>;
+
+/// Serves until dropped.
+pub(crate) async fn serve(inventory: Inventory, socket: &TcpListener) {
+    let patience = inventory.context.config.limits.patience();
+    let well_known = json!({ "protocol": "freedback/1", "version": env!("CARGO_PKG_VERSION"), "capabilities": [CAPABILITY] });
+    let routes = Router::new()
+        .route(WELL_KNOWN, get(Json(well_known)))
+        .route(ROUND, post(|served: Served, Json(round)| work(served, |inventory| answer(inventory, round))))
+        .route(BY_ID, post(|served: Served, Json(ids)| work(served, |inventory| page(inventory, ids))))
+        .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
+        .with_state((inventory, Arc::new(Semaphore::new(WORKERS))));
+    crate::http::serve(routes, socket, CONNECTIONS, patience).await
+}
+
+/// Work on the store cannot be called off, so it keeps its worker even if the client goes away.
+async fn work<T: Serialize, F>(
+    State((inventory, workers)): Served,
+    work: impl FnOnce(Inventory) -> F,
+) -> Response
+where
+    F: Future<Output = Result<T, Unserved>> + Send + 'static,
+{
+    let (worker, work) = (workers.acquire_owned().await, work(inventory));
+    let answer = tokio::spawn(async move {
+        let _worker = worker;
+        let (status, error) = match work.await {
+            Ok(answer) => return Json(answer).into_response(),
+            Err(error @ Unserved::TooMuchWork(_)) => (StatusCode::UNPROCESSABLE_ENTITY, error),
+            Err(error) => (StatusCode::SERVICE_UNAVAILABLE, error),
+        };
+        (status, Json(json!({ "error": error.to_string() }))).into_response()
+    });
+    answer.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+}
+
+/// Answers one round. A target that is not `news:` and a wildmat is an empty set.
+async fn answer(inventory: Inventory, Round { target, message }: Round) -> Result<Message, Unserved> {
+    let groups = target.strip_prefix("news:").filter(|groups| groups.len() <= LONGEST_TARGET);
+    let Some(groups) = groups.and_then(|groups| groups.parse::<Wildmat>().ok()) else {
+        return Ok(respond(&Timeline::default(), &message)?);
+    };
+    inventory.update(false).await?;
+    let timeline = inventory.timeline(groups).await?;
+    Ok(blocking(move || respond(&timeline.read(), &message)).await?)
+}
+
+/// The articles with the first of these ids. Unknown ones, and those of local groups, are left out.
+async fn page(inventory: Inventory, ById { ids }: ById) -> Result<Page, Unserved> {
+    inventory.update(false).await?;
+    let records = inventory.records(ids.iter().take(PAGE_IDS).map(|id| Digest::parse(id)).collect()).await?;
+    let (mut page, mut bytes) = (Page { articles: Vec::new(), answered: 0 }, 0);
+    for records in records.chunks(READ_AT_ONCE) {
+        let shared = records.iter().flatten().filter(|record| record.is_shared);
+        let ids = released(&inventory.context, shared.map(|record| record.id.clone()).collect()).await?;
+        let read =
+            inventory.context.home.articles(&ids.iter().collect::<Vec<_>>()).await.map_err(Failure::Home)?;
+        for (id, raw) in ids.into_iter().zip(read).filter_map(|(id, raw)| Some((id, raw.ok()?))) {
+            bytes += raw.len();
+            page.articles.push(Copy {
+                id: Digest(id.digest()),
+                message_id: id,
+                article: BASE64.encode(&raw),
+            });
+        }
+        page.answered += records.len();
+        if bytes >= PAGE_BYTES {
+            break;
+        }
+    }
+    Ok(page)
+}
