@@ -9,10 +9,10 @@ use sha2::{Digest, Sha256};
 use crate::protocol::compose::Draft;
 use crate::protocol::{DAY, MinRipe, Policy, SecretKey, Timestamp};
 
-/// What to make.
+/// The parameters of the test data.
 #[derive(Clone, Debug)]
 pub struct Recipe {
-    /// Decides the keys and the dates.
+    /// The seed for keys and dates.
     pub seed: u64,
     /// The key-bound groups that each identity gets.
     pub kinds: Vec<String>,
@@ -22,12 +22,12 @@ pub struct Recipe {
     pub max_age_days: u16,
     /// The bits of each stamp.
     pub postage: u32,
-    /// The time.
+    /// The current time.
     pub now: Timestamp,
 }
 
 impl Recipe {
-    /// What an unripened key pays under `policy`. None if it takes no such keys.
+    /// The postage that an unripened key pays under `policy`, or None if such keys are refused.
     pub fn postage_for(policy: &Policy) -> Option<u32> {
         (policy.min_ripe == MinRipe::Waived).then(|| policy.min_pow.saturating_add(6).max(12))
     }
@@ -44,7 +44,7 @@ impl Recipe {
             let mut rng = StdRng::from_seed(*key.seed());
             self.kinds.iter().map(move |kind| {
                 let age = rng.random_range(0..=Timestamp::from(self.max_age_days) * DAY);
-                // From midnight, so that separate runs on one day make the very same articles.
+                // Ages count from midnight, so that runs on the same day make identical articles.
                 let date = self.now - self.now.rem_euclid(DAY) - age;
                 Draft::manifest(&key, kind, date).serial(self.serial).sign(self.postage)
             })

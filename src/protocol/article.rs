@@ -95,7 +95,7 @@ impl Article {
         })
     }
 
-    /// A plain article, which is always a post: its control messages are for servers alone.
+    /// Builds a plain article. It always counts as a post, since only servers interpret its control messages.
     pub(super) fn unsigned(
         raw: Bytes,
         layout: Layout,
@@ -140,7 +140,7 @@ impl Article {
         &self.id
     }
 
-    /// The group in `Newsgroups`: of a crosspost, the first.
+    /// The first group in `Newsgroups`.
     pub fn group(&self) -> &GroupId {
         &self.group
     }
@@ -160,7 +160,7 @@ impl Article {
         self.author.as_ref()
     }
 
-    /// Whether the author is the one whose fingerprint the group bears.
+    /// Whether the Group ID has the author's fingerprint.
     pub(super) fn is_by_group_owner(&self) -> bool {
         self.author().is_some_and(|author| self.group.is_owned_by(author))
     }
@@ -249,12 +249,12 @@ impl Article {
         })
     }
 
-    /// An invalid stamp does not pay even a price of zero.
+    /// Requires a valid stamp, even if `bits` is zero.
     pub(super) fn require_postage(&self, bits: u32) -> Result<(), Refusal> {
         require(self.stamp().is_some_and(|paid| paid >= bits), Refusal::Postage)
     }
 
-    /// The point that `Key-Ripening` names, unproven.
+    /// The point that `Key-Ripening` claims, not yet verified.
     pub(super) fn claimed_point(&self) -> Result<Option<Point>, Refusal> {
         self.ripening_header().map(|header| Point::parse(header).ok_or(Refusal::Syntax)).transpose()
     }
@@ -263,7 +263,7 @@ impl Article {
         self.kind == Kind::Manifest && self.group.name() == RIPE && self.is_by_group_owner()
     }
 
-    /// The values of all headers with this name, in whatever bytes they have.
+    /// The raw values of all headers with this name.
     pub(super) fn values(&self, name: &str) -> impl Iterator<Item = &[u8]> {
         self.layout.values(&self.raw, name)
     }

@@ -20,7 +20,7 @@ pub struct BlobId(Arc<str>);
 pub struct Blob {
     /// The blob's name.
     pub id: BlobId,
-    /// Its length in bytes, as the article states it.
+    /// The blob's length in bytes, as the article states it.
     pub size: usize,
 }
 

@@ -17,11 +17,11 @@ const UNSIGNED: [&str; 7] = [
     "Key-Ripening",
 ];
 
-/// The form is kept behind its signing label, so that verifying needs no second copy.
+/// The signing label and then the canonical form, so that verifying needs no second copy.
 pub(super) struct Canonical(Vec<u8>);
 
 impl Canonical {
-    /// `fields` are trimmed and sorted by name.
+    /// Builds the form from `fields`, which must be trimmed and sorted by name.
     pub fn new<'a>(fields: impl Iterator<Item = (&'a [u8], &'a [u8])>, body: &[u8]) -> Self {
         const USUAL_HEADER_BYTES: usize = 512;
         let mut form = Vec::with_capacity(USUAL_HEADER_BYTES + body.len());
@@ -58,7 +58,7 @@ impl Canonical {
 
 /// Appends a body with CRLF for each line end, and at least one at its end.
 ///
-/// A lone CR ends a line too. Any number of them before an LF belong to it, as servers read them.
+/// As on servers, a lone CR ends a line too, and CRs directly before an LF are part of that line end.
 pub(super) fn write_body(body: &[u8], out: &mut Vec<u8>) {
     let body = body.strip_suffix(b"\n").unwrap_or(body);
     let mut start = 0;

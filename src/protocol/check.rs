@@ -1,4 +1,4 @@
-//! The checks that hold whatever a server has stored.
+//! The checks that do not depend on what a server has stored.
 
 use bytes::Bytes;
 

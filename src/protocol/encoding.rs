@@ -46,7 +46,7 @@ pub(super) fn decode_loose_base64(text: &str) -> Option<Vec<u8>> {
     if !text.is_ascii() {
         return None;
     }
-    // Stray characters count towards the length that the implied padding fills up.
+    // Stray characters count in the length from which the padding is inferred.
     let implied_padding = std::iter::repeat_n(b'=', text.len().next_multiple_of(4) - text.len());
     let mut symbols = Vec::with_capacity(text.len());
     let mut padding = 0;

@@ -27,8 +27,8 @@ impl GroupId {
         is_valid.then(|| Self(text.into()))
     }
 
-    /// A plain newsgroup. Having no `@`, it has neither [`name`](Self::name) nor owner, and so falls under no
-    /// rule that goes by those. What no newsgroup's name can hold is replaced by U+FFFD.
+    /// Makes the ID of a plain newsgroup. It has no `@`, and so no [`name`](Self::name) or owner for a rule to match.
+    /// Characters that a newsgroup name cannot hold become U+FFFD.
     pub(super) fn newsgroup(name: &[u8]) -> Self {
         let is_foreign = |c: char| c == '@' || c.is_whitespace() || c.is_control();
         Self(String::from_utf8_lossy(name).replace(is_foreign, "\u{fffd}").into())

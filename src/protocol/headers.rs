@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::encoding::is_space;
 
-/// What a server adds for newsreaders. They are never part of an article (UN-RFC 0002 §2.4).
+/// A server adds these headers for newsreaders. They are never part of an article (UN-RFC 0002 §2.4).
 pub(super) const READER_HEADERS: [&str; 2] = ["Path", "Xref"];
 
 /// Drops the `Path` and `Xref` headers that a server adds for readers. Copies only if one is there.
@@ -44,7 +44,7 @@ pub fn may_be_control(raw: &[u8]) -> bool {
 /// Where an article's headers and body lie in its bytes, which the caller keeps.
 #[derive(Clone)]
 pub(super) struct Layout {
-    /// In the order of the canonical form, if the article has one.
+    /// The fields, in canonical order for an Unseenet article.
     fields: Vec<Field>,
     body_start: usize,
 }
@@ -73,9 +73,9 @@ impl Layout {
         fields.is_sorted_by(|a, b| order(a, b).is_lt()).then_some(Self { fields, body_start })
     }
 
-    /// The looser syntax of RFC 5322 §2.2, where names may repeat and only CRLF ends a line.
+    /// Parses the looser syntax of RFC 5322 §2.2, where names may repeat and only CRLF ends a line.
     ///
-    /// A folded value keeps its line ends. A line that is no field is passed over.
+    /// A folded value keeps its line ends. A line that is not a field is skipped.
     pub fn parse_folded(raw: &[u8]) -> Self {
         let (mut fields, mut start) = (Vec::<Field>::with_capacity(16), 0);
         for end in memchr::memmem::find_iter(raw, b"\r\n").map(|at| at + 2) {

@@ -126,7 +126,7 @@ impl<'a> Reader<'a> {
         Ok(text)
     }
 
-    /// Only what must be escaped may be, and in its shortest form.
+    /// Reads an escape. Only required escapes are valid, in their shortest form.
     fn escape(&mut self) -> Option<char> {
         const SHORT: [(u8, u8); 7] = [
             (b'"', b'"'),

@@ -45,7 +45,7 @@ impl PublicKey {
         symbols
     }
 
-    /// Only strict verification agrees with the rest of the network on edge cases (UN-RFC 0003 §7).
+    /// Verifies strictly, as only that agrees with the network on edge cases (UN-RFC 0003 §7).
     pub(super) fn has_signed(&self, message: &[u8], signature: &Signature) -> bool {
         let signature = ed25519_dalek::Signature::from_bytes(&signature.0);
         VerifyingKey::from_bytes(&self.0).is_ok_and(|key| key.verify_strict(message, &signature).is_ok())

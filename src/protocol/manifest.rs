@@ -9,24 +9,24 @@ const SERIALS: std::ops::RangeInclusive<u64> = 1..=i64::MAX as u64;
 /// What a manifest says about its group. Fields that only a server judges are left out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Manifest {
-    /// The version, from 1 to 2^63 − 1.
+    /// The manifest's version, from 1 to 2^63 − 1.
     pub serial: u64,
-    /// When the group lapses, if the manifest has a readable `expires` (UN-RFC 0029 §3).
+    /// When the group expires, if the manifest has a readable `expires` (UN-RFC 0029 §3).
     pub expires: Option<Timestamp>,
     /// Whether the group must stay on its node (UN-RFC 0009 §4).
     pub local: bool,
-    /// Whether its articles are forwarded without delay (UN-RFC 0008 §3.2).
+    /// Whether the group's articles are forwarded without delay (UN-RFC 0008 §3.2).
     pub low_latency: bool,
-    /// How long its articles are kept, if it says.
+    /// How long the group's articles are kept, if stated.
     pub retention_days: Option<u32>,
     /// The group's own minimum postage, in bits.
     pub min_pow: u32,
-    /// The ripening that it asks of authors.
+    /// The ripening level that the group requires of authors.
     pub min_ripe: MinRipe,
-    /// Absent in a council group (UN-RFC 0054 §3).
+    /// A council group has no owner (UN-RFC 0054 §3).
     pub(super) owner: Option<PublicKey>,
     pub(super) group_type: Option<GroupType>,
-    /// Whether its view is `pages` (UN-RFC 0035 §3).
+    /// Whether the group's view is `pages` (UN-RFC 0035 §3).
     pub(super) is_site: bool,
     pub(super) chain: Option<Chain>,
 }
@@ -66,7 +66,7 @@ impl Manifest {
     }
 }
 
-/// A field may be left out, but not be unreadable.
+/// Reads a field that may be absent, but not invalid.
 fn optional<'a, T>(
     fields: &Object<'a>,
     key: &str,

@@ -13,7 +13,7 @@ use super::encoding::{BASE32, decode_array, sha256};
 const PACKED_TEMPLATE: [u8; 43] = *b"<................................@unseenet>";
 const PACKED_SYMBOLS: std::ops::Range<usize> = 1..33;
 const PACKED_SUFFIX: &[u8] = b"@unseenet>";
-/// RFC 3977 §3.6, angle brackets included.
+/// The length limit of RFC 3977 §3.6 includes the angle brackets.
 const MAX_BYTES: usize = 250;
 
 /// An article's name, with its angle brackets. IDs order as their ASCII text does.
@@ -22,7 +22,7 @@ const MAX_BYTES: usize = 250;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct MessageId(Form);
 
-/// Whatever can be packed is, so equal text means equal forms.
+/// Every ID that can be packed is packed, so equal IDs have equal forms.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Form {
     Packed([u8; 20]),
@@ -50,12 +50,12 @@ impl MessageId {
         Some(Self(Form::Text(str::from_utf8(text).ok()?.into())))
     }
 
-    /// The Unseenet ID that spells these bytes.
+    /// Makes an Unseenet ID from its 20 bytes.
     pub const fn from_packed(bytes: [u8; 20]) -> Self {
         Self(Form::Packed(bytes))
     }
 
-    /// The bytes that an Unseenet ID spells; `None` for any other ID.
+    /// The 20 bytes of an Unseenet ID; `None` for any other ID.
     pub fn packed(&self) -> Option<&[u8; 20]> {
         match &self.0 {
             Form::Packed(bytes) => Some(bytes),
@@ -73,7 +73,7 @@ impl MessageId {
         self.with_text(|text| sha256(&[text]))
     }
 
-    /// Lends the text, spelling a packed ID out on the stack.
+    /// Calls `read` with the text. A packed ID is encoded on the stack.
     fn with_text<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
         match &self.0 {
             Form::Packed(bytes) => {

@@ -1,9 +1,9 @@
 //! Articles, and the rules that decide whether one may be passed on. They are Unseenet's, except where
 //! [`Network`] says otherwise.
 //!
-//! [`check`] applies what is certain before any server has seen an article, [`mirror`] the further
-//! rules of a store that has the last word, and [`compose`] makes signed articles. Nothing here does
-//! I/O, reads a clock or draws random numbers: times, seeds and nonces are arguments.
+//! [`check`] refuses what any server is sure to refuse, [`mirror`] adds the rules for a store with no server behind it,
+//! and [`compose`] makes signed articles. Nothing here does I/O, reads a clock or draws random numbers: times, seeds
+//! and nonces are arguments.
 //!
 //! ```
 //! use instep::protocol::{KeyBound, Policy, Refusal, SecretKey, check, compose::Draft};

@@ -63,7 +63,7 @@ impl Network {
         (self.has_manifests() && is_post).then(|| article.group())
     }
 
-    /// Whether an article may leave the node. None if that takes its group's `manifest`, and there is none.
+    /// Whether an article may leave the node. None if that depends on a `manifest` that is missing.
     pub fn may_leave(self, article: &Article, manifest: Option<&Article>) -> Option<bool> {
         match self {
             Self::Unseenet => Some(!manifest?.manifest()?.local),
@@ -84,12 +84,12 @@ impl Network {
         }
     }
 
-    /// The groups of a crosspost or control message of which home's copy does not show that home carries them.
+    /// The groups of a crosspost or control message that home's `Xref` omits, and that home may not carry.
     pub fn unfiled_groups(self, article: &Article) -> impl Iterator<Item = &str> {
         (self == Self::Plain).then(|| plain::unfiled_groups(article)).into_iter().flatten()
     }
 
-    /// The groups under which servers list control messages, where those are not the messages' own.
+    /// The pseudo-groups in which plain servers file control messages.
     pub fn control_groups(self) -> Option<Wildmat> {
         "control,control.*".parse().ok().filter(|_| self == Self::Plain)
     }
@@ -113,8 +113,8 @@ impl Network {
         self == Self::Plain && plain::path_names(article, identity)
     }
 
-    /// A post waits up to this long for each peer, to hide where it entered the network (UN-RFC 0005 §5.5).
-    /// Where `Path` tells that anyway, it does not wait.
+    /// The longest random delay of a post, per peer, which hides where it entered the network (UN-RFC 0005 §5.5). Plain
+    /// NNTP has none, since `Path` reveals that anyway.
     pub fn privacy_delay(self) -> Timestamp {
         match self {
             Self::Unseenet => MINUTE,
@@ -122,8 +122,8 @@ impl Network {
         }
     }
 
-    /// Whether servers grant rights by the caller's address. The engine then needs no login to be a peer, and
-    /// must not lend to strangers what its own address has earned at home.
+    /// Whether servers grant rights by the caller's address. The engine then needs no login to be a peer, and must not
+    /// let strangers use its own rights at home.
     pub fn trusts_addresses(self) -> bool {
         self == Self::Plain
     }
@@ -133,7 +133,7 @@ impl Network {
         self == Self::Plain
     }
 
-    /// Whether `TAKETHIS` can be answered with "later". RFC 4644 §2.5 leaves only closing the connection.
+    /// Whether `TAKETHIS` can be answered with "later". A plain server can only disconnect (RFC 4644 §2.5).
     pub fn defers_transfers(self) -> bool {
         self == Self::Unseenet
     }

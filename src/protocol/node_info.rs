@@ -12,9 +12,9 @@ pub struct NodeInfo {
     pub name: String,
     /// The program and its version.
     pub software: String,
-    /// The key that it logs in with (UN-RFC 0016 §2).
+    /// The key that the node logs in with (UN-RFC 0016 §2).
     pub node_key: Option<PublicKey>,
-    /// What it takes.
+    /// The node's policy.
     pub policy: Policy,
     /// The hex prefixes of the item keys that a partial node holds; `None` for all (UN-RFC 0040 §8).
     pub key_bound: Option<Vec<String>>,

@@ -37,13 +37,13 @@ fn words<'a>(header: &'a [u8], separators: &'a [u8]) -> impl Iterator<Item = &'a
         .filter(|word| !word.is_empty())
 }
 
-/// Whether its author has confined the article to one site (RFC 5536 §3.2.4), as `/!local` in `newsfeeds` tells.
+/// Whether `Distribution` is only `local` (RFC 5536 §3.2.4), like `/!local` in `newsfeeds`.
 pub(super) fn is_local(article: &Article) -> bool {
     let mut distributions = article.values("Distribution").flat_map(|header| words(header, b",")).peekable();
     distributions.peek().is_some() && distributions.all(|name| name == b"local")
 }
 
-/// Whether `Path` has this name anywhere. For INN, any byte that no host name has ends a name.
+/// Whether `Path` has this name anywhere. As in INN, any byte that is invalid in a host name separates names.
 pub(super) fn path_names(article: &Article, identity: &str) -> bool {
     let is_separator = |byte: &u8| !(byte.is_ascii_alphanumeric() || b".-_".contains(byte));
     let mut names = article.values("Path").flat_map(|path| path.split(is_separator));
@@ -70,7 +70,7 @@ fn routed_by(article: &Article) -> impl Iterator<Item = &str> + Clone {
     article.groups().map(move |name| name.strip_suffix(".ctl").filter(|_| is_control).unwrap_or(name))
 }
 
-/// The groups of which home's copy does not show whether home carries them.
+/// The article's groups that `Xref` omits, and that home may not carry.
 pub(super) fn unfiled_groups(article: &Article) -> impl Iterator<Item = &str> {
     routed_by(article).filter(|&name| filed_in(article).all(|filed| filed != name))
 }
@@ -79,7 +79,7 @@ pub(super) fn unfiled_groups(article: &Article) -> impl Iterator<Item = &str> {
 ///
 /// Only a group that the server carries can make it wanted. `is_carried` is asked about [`unfiled_groups`].
 pub(super) fn is_subscribed(article: &Article, pattern: &Wildmat, is_carried: &dyn Fn(&str) -> bool) -> bool {
-    // Such a message must reach the sites that are yet to make its group.
+    // A group control message must reach sites that do not have its group yet.
     let is_about_groups = article.values("Approved").next().is_some()
         && control_verb(article).is_some_and(|verb| {
             ["newgroup", "rmgroup", "checkgroups"]

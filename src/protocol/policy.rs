@@ -86,7 +86,7 @@ impl Policy {
         }
     }
 
-    /// The patterns of the key-bound names that it refuses.
+    /// The patterns of the key-bound names that the node refuses.
     pub fn refused_names(&self) -> impl Iterator<Item = &'static str> {
         let names = [(self.profiles, "profile@*"), (self.avatars, "avatar@*"), (self.sites, "site@*")];
         names.into_iter().filter(|(is_carried, _)| !is_carried).map(|(_, pattern)| pattern)
@@ -94,7 +94,7 @@ impl Policy {
 
     /// Whether an article is worth offering to a peer with this policy (UN-RFC 0006 §3, 0025 §5).
     ///
-    /// The level that the article claims is taken at its word. No peer takes a local group.
+    /// The article's claimed ripening level is trusted. No peer takes a local group.
     pub fn would_take(
         &self,
         article: &Article,
@@ -120,7 +120,7 @@ impl Policy {
         )
     }
 
-    /// The conditions on size, group and kind, which need nothing but the article.
+    /// Checks size, group and kind, which need only the article.
     pub(super) fn has_room_for(&self, article: &Article, key_bound: &KeyBound) -> Result<(), Refusal> {
         let manifest_limit = article.manifest().and_then(|_| key_bound.limit(article.group()));
         require(
@@ -139,7 +139,7 @@ impl Policy {
         require(self.sites || !article.manifest().is_some_and(|manifest| manifest.is_site), Refusal::Site)
     }
 
-    /// Some groups are every key's due, whatever `new_groups` says (UN-RFC 0022 §10, 0025 §3.3).
+    /// Whether a new group is accepted. Four names always are (UN-RFC 0022 §10, 0025 §3.3).
     pub(super) fn takes_new_group(&self, group: &GroupId) -> bool {
         self.new_groups == ACCEPT || matches!(group.name(), "profile" | "avatar" | "ripe" | "state")
     }

@@ -13,7 +13,7 @@ const FLOOR_BITS: u32 = 12;
 /// Each doubling of an article's blobs beyond this costs one bit (UN-RFC 0027 §4.5).
 const FREE_BLOB_BYTES: usize = 65536;
 
-/// The bits that a `Proof-Of-Work` header claims, if the work bears them out.
+/// The bits that a `Proof-Of-Work` header claims, if the hash confirms them.
 pub(super) fn stamp_value(header: &str, canonical_digest: &[u8; 32]) -> Option<u32> {
     let (claimed, nonce) = parse_proof(header, ["sha256", "bits=", "nonce="])?;
     let claimed = u32::try_from(claimed).ok()?;
@@ -26,11 +26,11 @@ fn leading_zeros(digest: &[u8; 32]) -> u32 {
     first_set.map_or(256, |(byte, index)| index * 8 + byte.leading_zeros())
 }
 
-/// What one node asks of one article, at any level of ripening.
+/// The postage and ripening level that one node requires of one article.
 pub(super) struct Tariff<'a> {
     article: &'a Article,
     base_bits: u32,
-    /// `None` where ripening is waived.
+    /// The lowest level accepted, or `None` if ripening is waived.
     min_level: Option<u8>,
 }
 
@@ -55,7 +55,7 @@ impl<'a> Tariff<'a> {
         self.min_level.is_none()
     }
 
-    /// Demands what even the ripest key would have to pay.
+    /// Requires the price at the highest level, which is the lowest price.
     pub fn require_least_postage(&self) -> Result<(), Refusal> {
         self.require_postage(Some(TOP_LEVEL))
     }
@@ -75,7 +75,7 @@ impl<'a> Tariff<'a> {
     }
 }
 
-/// Such messages are signed by one-time keys, which cannot ripen (UN-RFC 0025 §3.5).
+/// Messages sealed to an inbox are signed by one-time keys, which cannot ripen (UN-RFC 0025 §3.5).
 fn is_sealed_to_an_inbox(article: &Article) -> bool {
     article.group().name() == "inbox"
         && matches!(article.header("Encrypted"), Some("sealedbox" | "sealedbox2"))

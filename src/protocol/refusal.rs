@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 )]
 #[serde(rename_all = "snake_case")]
 pub enum Refusal {
-    /// Over the node's limit, or over that of its key-bound name.
+    /// The article exceeds the node's size limit, or that of its key-bound name.
     #[error("the article is too large")]
     Size,
     /// A header, the JSON or a manifest's field breaks the format.
@@ -30,7 +30,7 @@ pub enum Refusal {
     /// The stamp is invalid or worth too little.
     #[error("the article carries too little postage (proof of work)")]
     Postage,
-    /// The author's level is too low, or a chain is false or departs from the one held.
+    /// The author's level is too low, or a chain is invalid or does not extend the one held.
     #[error("the author's key is not ripe enough, or its proof of ripening does not hold")]
     Ripening,
     /// The author's `ripe@` manifest is missing or lacks the named point; a newer one may help.
@@ -51,7 +51,7 @@ pub enum Refusal {
     /// The manifest's `expires` has passed.
     #[error("the manifest has expired")]
     Expired,
-    /// The manifest loses to the one held.
+    /// The manifest does not supersede the one held.
     #[error("a newer manifest is already held")]
     Stale,
     /// A `state@` manifest is dated less than an hour after the one held.

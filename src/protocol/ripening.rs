@@ -23,7 +23,7 @@ pub(super) type Form = [u8; 100];
 /// The ripening that a node or a group asks of authors (§5). The default is level 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum MinRipe {
-    /// None, written `-`.
+    /// No ripening is required. This is written `-`.
     Waived,
     /// At least this level, from 0 to 4.
     Level(u8),
@@ -104,7 +104,7 @@ impl<'de> Deserialize<'de> for MinRipe {
 /// The end of a segment, as a `Key-Ripening` header names it (§3.4).
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Point {
-    /// Counted from the start of the chain.
+    /// The iterations since the chain's start.
     iterations: u64,
     form: Form,
 }
@@ -115,7 +115,7 @@ impl Point {
         Some(Self { iterations, form: form.try_into().ok()? })
     }
 
-    /// `None` below level 0. `shift` is [`Policy::ripe_shift`](super::Policy::ripe_shift).
+    /// The level reached, or `None` below level 0. `shift` is [`Policy::ripe_shift`](super::Policy::ripe_shift).
     pub fn level(&self, shift: u8) -> Option<u8> {
         let threshold = |level| THRESHOLDS[usize::from(level)].unbounded_shr(shift.into());
         (0..=TOP_LEVEL).rfind(|&level| self.iterations >= threshold(level))
@@ -128,7 +128,7 @@ impl fmt::Display for Point {
     }
 }
 
-/// A key's segments of work, each starting where the one before ended (§3.2). Reading proves nothing.
+/// A key's segments of work, each starting where the last ended (§3.2). Parsing does not verify them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Chain {
     pub segments: Vec<Segment>,

@@ -6,7 +6,7 @@ use zeroize::Zeroizing;
 
 use super::SecretKey;
 
-// Several times a node's default cost, yet a damaged file cannot ask for hours or for all memory.
+// These limits are several times a node's default, but stop a damaged file from costing hours or all memory.
 const MAX_PASSES: u32 = 16;
 const MAX_MEMORY_KIB: u32 = 1024 * 1024;
 
@@ -24,7 +24,7 @@ pub enum VaultError {
         /// Memory that the file asks for.
         memory_kib: u32,
     },
-    /// The memory for the key derivation could not be had.
+    /// The key derivation ran out of memory.
     #[error("there is not enough memory to open the vault")]
     OutOfMemory,
     /// Decryption failed.

@@ -24,7 +24,7 @@ pub(super) fn verify(key: &PublicKey, chain: &Chain) -> bool {
         })
 }
 
-/// Does the work of segments of these lengths, leaving out any that cannot be proved.
+/// Computes segments of these lengths, leaving out any that cannot be proved.
 pub(super) fn prove(key: &PublicKey, lengths: &[u64]) -> Chain {
     let mut segments: Vec<Segment> = Vec::new();
     for &iterations in lengths.iter().filter(|&&iterations| iterations > 0) {

@@ -12,8 +12,8 @@ const MAX_ELEMENT: usize = 497;
 
 /// Comma-separated patterns with `*`, `?` and `[…]`. A leading `!` negates; the last match decides.
 ///
-/// A leading `@` is poison: it negates, and keeps out every crosspost to the group too. A class is negated by
-/// `!` for a Group ID and by `^` for a newsgroup, as the two kinds of server have it.
+/// A leading `@` is poison: it negates, and also excludes every crosspost to the group. A class is negated by `!` for a
+/// Group ID, as in Unseenet, and by `^` for a newsgroup, as in INN.
 ///
 /// The text holds no white space or control characters, so it is safe to put into a command.
 #[derive(Clone, PartialEq, Eq)]
@@ -25,16 +25,16 @@ pub struct Wildmat {
 /// Why a text is not a [`Wildmat`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ParseWildmatError {
-    /// It holds white space.
+    /// The pattern holds white space.
     #[error("a pattern cannot hold white space; separate its parts with a comma alone")]
     WhiteSpace,
-    /// It holds a control character.
+    /// The pattern holds a control character.
     #[error("a pattern cannot hold control characters")]
     ControlCharacter,
     /// A character class does not end.
     #[error("a [ in the pattern has no closing ]")]
     UnclosedClass,
-    /// A comma or a `!` stands beside nothing.
+    /// An element is empty, or only a `!`.
     #[error("the pattern has an empty part; look for a stray comma or !")]
     EmptyElement,
     /// One element is longer than a command could carry.
@@ -71,7 +71,7 @@ impl Wildmat {
         Self { text: "".into(), elements: [].into() }
     }
 
-    /// Keeps the well-formed elements, for patterns that another operator wrote.
+    /// Parses another operator's pattern, dropping malformed and poison elements.
     pub(super) fn lossy(text: &str) -> Self {
         let valid: Vec<_> = text
             .split(',')
@@ -80,13 +80,13 @@ impl Wildmat {
         valid.join(",").parse().unwrap_or_else(|_| Self::nothing())
     }
 
-    /// Whether the pattern takes in the whole of this Group ID.
+    /// Whether the pattern matches this whole Group ID.
     pub fn matches(&self, text: &str) -> bool {
         let deciding = self.elements.iter().rfind(|element| spell(&element.tokens, text));
         deciding.is_some_and(|element| !element.negated)
     }
 
-    /// Whether the pattern takes in an article in these groups: one of them is wanted, and none is poison.
+    /// Whether the pattern selects an article in these groups: one is wanted, and none is poison.
     pub fn covers<'a>(&self, groups: impl IntoIterator<Item = &'a str>) -> bool {
         let mut is_wanted = false;
         for element in groups.into_iter().filter_map(|group| self.deciding(group)) {
@@ -98,7 +98,7 @@ impl Wildmat {
         is_wanted
     }
 
-    /// Whether this group keeps out every article that is posted to it.
+    /// Whether the pattern marks this group as poison.
     pub fn poisons(&self, group: &str) -> bool {
         self.deciding(group).is_some_and(|element| element.is_poison)
     }
@@ -170,10 +170,10 @@ impl Element {
     }
 }
 
-/// Whether the tokens spell the whole of `text`.
+/// Whether the tokens match all of `text`.
 fn spell(tokens: &[Token], text: &str) -> bool {
     let (mut tokens, mut text) = (tokens.iter(), text.chars());
-    // Only the latest star ever needs to take more, which rules out exponential backtracking.
+    // Only the latest star is ever retried, which rules out exponential backtracking.
     let mut after_star = None;
     loop {
         let agrees = match tokens.next() {
@@ -197,7 +197,7 @@ fn spell(tokens: &[Token], text: &str) -> bool {
 }
 
 impl Token {
-    /// Reads one element, in which `negation` turns a class around.
+    /// Parses one element, in which `negation` negates a class.
     fn parse_all(pattern: &str, negation: char) -> Result<Vec<Self>, ParseWildmatError> {
         let (mut tokens, mut rest) = (Vec::new(), pattern.chars());
         while let Some(character) = rest.next() {
@@ -225,7 +225,7 @@ impl Token {
             }
             let is_range = rest.as_str().starts_with('-') && !rest.as_str().starts_with("-]");
             let high = if is_range { rest.nth(1)? } else { low };
-            // A range that runs backwards holds nothing for a node, and its first character for INN.
+            // A reversed range matches nothing in Unseenet, and its first character in INN.
             ranges.push(low..=if negation == '^' { high.max(low) } else { high });
         }
     }

@@ -11,7 +11,7 @@ pub(super) const SPLIT_BITS: usize = 4;
 /// The answer to one request, written a piece at a time, since one `L` line can ask for the whole set.
 pub struct Answer {
     asked: std::vec::IntoIter<Line>,
-    /// What is left of a list whose count has been written.
+    /// The range and item count that remain of a partly written list.
     listing: Option<(Range, u64)>,
 }
 

@@ -8,9 +8,9 @@ use super::exchange::differences;
 use super::wire::{self, Line, Statement};
 use super::{Difference, ExchangeError, Fingerprint, Item, Range, Scope, Summary};
 
-/// No items have this hash.
+/// This fingerprint matches no set of items.
 const NOBODYS: Fingerprint = Fingerprint { count: 0, hash: [0; 16] };
-/// Each of these may come back as 16 lines.
+/// Each range may come back as 16 lines.
 const RANGES_PER_ROUND: usize = wire::MAX_RANGES >> SPLIT_BITS;
 const MOST_OPEN: usize = 500_000;
 
@@ -64,7 +64,7 @@ impl Comparison {
         (!self.asked.is_empty()).then(|| [request(0), request(1)])
     }
 
-    /// Takes in the answers to the last requests.
+    /// Processes the answers to the last requests.
     pub fn absorb(&mut self, answers: [&[u8]; 2]) -> Result<Vec<Difference>, ExchangeError> {
         let mut lines =
             [wire::parse_answer(answers[0])?.into_iter(), wire::parse_answer(answers[1])?.into_iter()];

@@ -7,18 +7,18 @@ use crate::protocol::{HOUR, Timestamp, Wildmat};
 /// Something counts as lacking only if it was so in two runs at least this far apart.
 pub const RUNS_APART: Timestamp = 6 * HOUR;
 
-/// What a node lacked of another's in two runs.
+/// What a node lacked, compared with another node, in both of two runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Shortfall {
-    /// The other node's items.
+    /// The other node's item count.
     pub their_items: u64,
-    /// Those that the node lacks.
+    /// The items that the node lacks.
     pub items: u64,
-    /// Those of them that its own policy refuses.
+    /// The lacking items that its policy refuses.
     pub items_by_policy: u64,
-    /// Ordinary groups that it does not list, apart from its `excludes`.
+    /// The ordinary groups that the node lacks, apart from its `excludes`.
     pub groups: u64,
-    /// Those of them that its own policy refuses.
+    /// The lacking groups that its policy refuses.
     pub groups_by_policy: u64,
 }
 
@@ -43,9 +43,9 @@ pub enum Completeness {
 
 /// What a node says of itself.
 pub struct Subject {
-    /// Whether it advertises `UNSEENET-RECONCILE`.
+    /// Whether the node advertises `UNSEENET-RECONCILE`.
     pub reconciles: bool,
-    /// Whether it carries only some key prefixes.
+    /// Whether the node carries only some key prefixes.
     pub is_partial: bool,
 }
 
@@ -56,7 +56,7 @@ impl Shortfall {
     }
 }
 
-/// Whether a node with these `excludes` may do without a group. None may leave out the network's own.
+/// Whether a node with these `excludes` may omit a group. No node may omit `unseenet.*`.
 pub fn is_excused(excludes: &Wildmat, group: &str) -> bool {
     excludes.matches(group) && !group.starts_with("unseenet.")
 }
@@ -81,7 +81,7 @@ impl Subject {
 }
 
 impl Completeness {
-    /// Every verdict, with its word for metrics.
+    /// Every verdict, with its label for metrics.
     pub const ALL: [(Self, &str); 6] = [
         (Self::Unknown, "unknown"),
         (Self::Complete, "complete"),

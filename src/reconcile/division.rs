@@ -13,12 +13,12 @@ use super::Range;
 pub struct Division(Arc<Mutex<BTreeSet<Range>>>);
 
 impl Division {
-    /// Whether the caller is the first to take `range`.
+    /// Claims `range`. Returns false if it was claimed already.
     pub(super) fn take(&self, range: Range) -> bool {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(range)
     }
 
-    /// A handle for a new exchange. If none is under way, it starts on a clean record.
+    /// Returns a handle for a new exchange. The claims are cleared if no other is running.
     pub fn join(&self) -> Self {
         if Arc::strong_count(&self.0) == 1 {
             self.0.lock().unwrap_or_else(PoisonError::into_inner).clear();

@@ -11,26 +11,26 @@ use super::plan::{self, Step};
 use super::wire::{self, Line, Statement, WireError};
 use super::{Difference, Division, Fingerprint, Index, Item, Range, Scope, Settled};
 
-/// A range in which fewer items are lacking is listed whoever else is filling it.
+/// A range that lacks fewer items than this is listed even if another exchange is filling it.
 const WORTH_DIVIDING: u64 = 16;
 
 /// How much an exchange asks at once, and when it gives up.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// Range lines that one answer may come to.
+    /// The most range lines in one answer.
     pub answer_lines: usize,
     /// Items that one request may ask to have listed.
     pub answer_items: u64,
-    /// Requests awaiting their answer.
+    /// The most requests in flight.
     pub requests_ahead: usize,
-    /// Items that we lack and whose list is on its way: enough to keep a link busy, and few enough that
-    /// several peers seldom list the same ones.
+    /// The most lacking items whose lists are in flight: enough to keep a link busy, and few enough that several peers
+    /// seldom list the same ones.
     pub lacking_ahead: u64,
-    /// Times that one range may be narrowed.
+    /// The most times that one range is narrowed.
     pub rounds: u32,
-    /// Ranges waiting to be asked about.
+    /// The most ranges waiting to be asked about.
     pub open_ranges: usize,
-    /// Items that the peer may hold.
+    /// The most items that the peer may hold.
     pub items: u64,
 }
 
@@ -67,7 +67,7 @@ pub enum ExchangeError {
 pub struct Cost {
     /// The longest chain of requests that each had to wait for the answer before.
     pub round_trips: u32,
-    /// Requests made.
+    /// The number of requests sent.
     pub requests: u64,
     /// Bytes of range lines, both ways.
     pub bytes: u64,
@@ -85,7 +85,7 @@ pub struct RangeRequest {
 #[derive(Debug)]
 struct Asked {
     range: Range,
-    /// None asks for a list.
+    /// The fingerprint that we sent, or None if we asked for a list.
     stated: Option<Fingerprint>,
     round: u32,
 }
@@ -95,15 +95,15 @@ struct Asked {
 struct Open {
     range: Range,
     theirs: Option<Fingerprint>,
-    /// How many more items they had there than we.
+    /// How many more items the peer had in the range.
     lacking: u64,
     round: u32,
 }
 
-/// The outcome for a part of the key space.
+/// The differences found in a part of the key space.
 #[derive(Debug, Default)]
 pub struct Findings {
-    /// Differences that were not settled before.
+    /// The differences that are not [`Settled`] already.
     pub differences: Vec<Difference>,
     /// Settled differences that no longer hold, because the peer's side has changed.
     pub outdated: Vec<Difference>,
@@ -113,7 +113,7 @@ pub struct Findings {
 pub struct Exchange {
     limits: Limits,
     settled: Settled,
-    /// A stack, so that work goes deep first and stays bounded.
+    /// The open ranges, as a stack: depth-first order bounds their number.
     open: Vec<Open>,
     listed: VecDeque<(Range, Vec<Item>)>,
     requests_ahead: usize,
@@ -128,7 +128,7 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    /// Our items compared for one [`Findings`].
+    /// One [`Findings`] compares about this many of our items.
     const FINDINGS_ITEMS: usize = 2048;
 
     /// Starts an exchange over `scope`, beside the others that share `division`.
@@ -153,7 +153,7 @@ impl Exchange {
         }
     }
 
-    /// From now on, leaves aside the groups that only the peer has.
+    /// From now on, skips the groups that only the peer has.
     pub fn stop_filling(&mut self) {
         self.filling = false;
     }
@@ -185,7 +185,7 @@ impl Exchange {
         let (mut lines, mut items, mut lacking) = (0, 0, 0);
         while items < self.limits.answer_items && lacking <= self.limits.lacking_ahead / 4 {
             let is_last_resort = self.open.is_empty();
-            // Answers that are still to come may bring better work than what others are doing.
+            // Other exchanges' ranges wait while pending answers may still bring new ones.
             let next = if is_last_resort && self.requests_ahead == 0 {
                 self.left_to_others.pop()
             } else {
@@ -202,7 +202,7 @@ impl Exchange {
                 if theirs.is_some() { plan::step(their_count, gap, round) } else { Step::Narrow { bits: 0 } };
             let (bits, answer_lines) = match step {
                 Step::List => (None, 1),
-                // A listed piece is one line, but is given the room of four to keep answers small.
+                // A listed piece is one line, but counts as four to keep answers small.
                 Step::Finish { bits } => (Some(bits), 4 << bits),
                 Step::Narrow { bits } => (Some(bits), 1 << (bits + SPLIT_BITS)),
             };
@@ -237,7 +237,7 @@ impl Exchange {
         for asked in &asked {
             match &asked.stated {
                 Some(fingerprint) => wire::write_fingerprint(&mut block, asked.range, fingerprint),
-                // The answer does not depend on the items that we list, so we spare the link.
+                // We list no items of our own, since the answer does not depend on them.
                 None => wire::write_list(&mut block, asked.range, 0),
             }
         }
@@ -248,7 +248,7 @@ impl Exchange {
         Some(RangeRequest { block, asked, lacking })
     }
 
-    /// Takes in the answer to `request`.
+    /// Processes the answer to `request`.
     pub fn absorb(
         &mut self,
         index: &Index,
@@ -260,7 +260,7 @@ impl Exchange {
         self.cost.bytes += answer.len() as u64;
         let mut lines = wire::parse_answer(answer)?.into_iter();
         for asked in &request.asked {
-            // The lines must cover the range exactly: a part passed over would count as equal.
+            // The lines must cover the range exactly, since a skipped part would count as equal.
             let mut rest = Some(asked.range);
             while let Some(uncovered) = rest {
                 let line = lines.next().ok_or(ExchangeError::Unasked)?;
@@ -344,7 +344,7 @@ impl Exchange {
     }
 }
 
-/// Walks two ascending lists side by side.
+/// Yields the differences between two sorted lists.
 pub(super) fn differences<'a>(
     ours: impl Iterator<Item = &'a Item>,
     theirs: Vec<Item>,

@@ -31,7 +31,7 @@ struct Node {
 #[derive(Clone)]
 enum Content {
     Items(Vec<Item>),
-    /// One for each digit.
+    /// One child for each hex digit.
     Nodes(Arc<[Node]>),
 }
 
@@ -166,7 +166,7 @@ impl Index {
         self.root.set(key, id, 0).0
     }
 
-    /// The items of both, which must have no key in common. Parts that only one has are moved, not copied.
+    /// Merges two indexes with no key in common. Subtrees that only one has are moved, not copied.
     #[must_use]
     pub fn merge(self, other: Self) -> Self {
         Self { root: self.root.merge(other.root, 0) }

@@ -13,9 +13,9 @@ const PART_ITEMS: u64 = 512;
 const PIECE_ITEMS: u64 = 40;
 /// A whole list is cheaper than pieces once one item in this many differs.
 const DENSE_ONE_IN: u64 = 40;
-/// The finest cut made at once.
+/// One step cuts a range into at most 2^8 parts.
 const MAX_BITS: usize = 8;
-/// Keys that are hashes have thinned out by this round. Those that have not are listed instead.
+/// By this round, ranges of hashed keys are small. Keys that still cluster are listed instead.
 const CLUSTERED_FROM_ROUND: u32 = 5;
 
 pub(super) enum Step {
@@ -27,7 +27,7 @@ pub(super) enum Step {
     Narrow { bits: usize },
 }
 
-/// `gap` is the least number of differences that are known to lie in the range.
+/// Chooses the next step. The range is known to hold at least `gap` differences.
 pub(super) fn step(their_count: u64, gap: u64, round: u32) -> Step {
     let bits_for =
         |size: u64| (their_count.div_ceil(size).next_power_of_two().ilog2() as usize).min(MAX_BITS);

@@ -1,4 +1,4 @@
-//! Range reconciliation of all articles by date, which finds those that lie below a `NEWNEWS` cursor.
+//! Range reconciliation of all articles by date, which finds those that a `NEWNEWS` cursor has passed.
 //!
 //! The design and the messages are Freedback's (its ADR 0017, protocol `freedback/1`). Nothing here does I/O or
 //! reads a clock. Unlike [`crate::reconcile`], a fingerprint hashes its whole range, ranges are cut at items

@@ -3,7 +3,7 @@
 use super::timeline::list;
 use super::{Digest, FAN_OUT, Message, Span, SpanSummary, Timeline};
 
-/// An answer has about this many ids and summaries at most, and then one for each summary left: some 5 MB.
+/// An answer holds about this many ids and summaries (some 5 MB), plus one summary per remaining range.
 const PAGE: usize = 65_536;
 /// A summary takes about as much room as this many ids.
 const SUMMARY_SIZE: usize = 4;
@@ -15,8 +15,8 @@ pub struct TooMuchWork;
 
 /// Answers one round.
 ///
-/// What does not fit the page is answered with one fingerprint for its range. The asking side then splits that
-/// range like any other, so every client pages without knowing of it.
+/// A range that does not fit the page is answered with one fingerprint. The asking side splits it like any other, so
+/// clients need no code for paging.
 pub fn respond(timeline: &Timeline, request: &Message) -> Result<Message, TooMuchWork> {
     let mut work = 2 * timeline.within(&Span::default()).len() + PAGE;
     let (mut ranges, mut room) = (Vec::new(), PAGE);

@@ -1,4 +1,4 @@
-//! The asking side.
+//! The asking side of a repair.
 
 use std::collections::HashSet;
 
@@ -7,11 +7,11 @@ use crate::protocol::Timestamp;
 
 /// The opening ranges hold up to this many items.
 const CELL_ITEMS: usize = 2048;
-/// Claims in one request, which keeps it under the 2 MiB that servers take.
+/// The most summaries in one request, which keeps it under the servers' 2 MiB limit.
 const CLAIMS: usize = 1024;
-/// Requests in one search.
+/// One search makes at most this many requests.
 const MOST_REQUESTS: u32 = 256;
-/// Ids that one search may find, and summaries that it may have open.
+/// The most ids that one search may find, and the most ranges that it may have open.
 const MOST_FOUND: usize = 2_000_000;
 const MOST_OPEN: usize = 200_000;
 
@@ -22,9 +22,9 @@ pub struct Found {
     pub need: Vec<Digest>,
     /// Items that only we have.
     pub have: Vec<DatedId>,
-    /// The requests made.
+    /// The number of requests sent.
     pub rounds: u32,
-    /// False if a limit was reached first. What was found still holds.
+    /// Whether the search ended before any limit. The findings are valid either way.
     pub is_complete: bool,
 }
 
@@ -38,10 +38,10 @@ pub struct Search {
 }
 
 impl Search {
-    /// Starts a search of all that is dated `from` on.
+    /// Starts a search of the articles dated `from` or later.
     ///
-    /// It opens with cells of time that are aligned to powers of two. Those come out the same from day to day,
-    /// so both sides have nearly all of their fingerprints at hand.
+    /// The first ranges are time spans aligned to powers of two. They are the same from day to day, so both sides have
+    /// nearly all of their fingerprints cached.
     pub fn since(from: Option<Timestamp>, ours: &Timeline) -> Self {
         let window = Span { lo: from.map(|time| (time, String::new())), hi: None };
         let mut cuts = Vec::new();
@@ -81,8 +81,8 @@ impl Search {
         (!ranges.is_empty()).then_some(Message { ranges })
     }
 
-    /// Takes in the answer to the last request. Claims outside the window, or over ranges that overlap, end
-    /// the search as incomplete.
+    /// Processes the answer to the last request. Ranges that overlap or lie outside the window end the search as
+    /// incomplete.
     pub fn absorb(&mut self, ours: &Timeline, answer: Message) {
         let mut unspoken = ours.within(&self.window).len();
         for summary in answer.ranges {
@@ -109,7 +109,7 @@ impl Search {
         }
     }
 
-    /// The result.
+    /// Ends the search and returns its findings.
     pub fn finish(self) -> Found {
         Found { is_complete: self.open.is_empty() && self.differing.is_empty(), ..self.found }
     }
@@ -118,7 +118,7 @@ impl Search {
 /// Adds the times at which to cut `items` into cells, ascending.
 fn cut(items: &[DatedId], cuts: &mut Vec<Timestamp>) {
     let ([first, .., last], true) = (items, items.len() > CELL_ITEMS) else { return };
-    // The roundest time between the two: the bits that they share, and then a one.
+    // Cut at the roundest time between the two: their common leading bits, then a one.
     let Some(bit) = (first.time ^ last.time).cast_unsigned().checked_ilog2() else { return };
     let middle = if bit == Timestamp::BITS - 1 { 0 } else { last.time >> bit << bit };
     let (earlier, later) = items.split_at(items.partition_point(|item| item.time < middle));

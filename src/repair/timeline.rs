@@ -1,4 +1,4 @@
-//! One set of articles in the order of their dates, with the fingerprints that are asked for again and again.
+//! A set of articles in date order, with a cache of range fingerprints.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -8,16 +8,16 @@ use sha2::{Digest as _, Sha256};
 use super::{Bound, Digest, FAN_OUT, Span, SpanSummary};
 use crate::protocol::{MessageId, Timestamp};
 
-/// Smaller ranges are hashed anew each time.
+/// Fingerprints of fewer items than this are not cached.
 const CACHED_FROM: usize = 128;
 const MOST_CACHED: usize = 65_536;
 
-/// One article.
+/// An article as repair sees it: a date and a digest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DatedId {
-    /// Its `Date`.
+    /// The article's `Date`.
     pub time: Timestamp,
-    /// The SHA-256 of its Message-ID.
+    /// The SHA-256 of the article's Message-ID.
     pub id: Digest,
 }
 
@@ -90,7 +90,7 @@ impl Timeline {
         })
     }
 
-    /// Lists few items, and gives the fingerprint of more.
+    /// Describes a range by a list if it is small, else by its fingerprint.
     pub(super) fn describe(&self, range: Span, items: &[DatedId]) -> SpanSummary {
         if items.len() <= FAN_OUT {
             list(range, items)

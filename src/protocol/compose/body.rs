@@ -1,4 +1,4 @@
-//! What drafts say.
+//! The bodies of drafts.
 
 use std::io;
 
@@ -20,7 +20,7 @@ const AVATAR_PNG: &str =
 #[derive(Clone, Debug)]
 pub(super) enum Body {
     Text(String),
-    /// Always an object.
+    /// The value is always a JSON object.
     Manifest(Value),
 }
 
@@ -75,7 +75,7 @@ impl Body {
     }
 }
 
-/// serde_json's compact output, with its sorted keys, is canonical in all but this.
+/// Writes floats canonically. The rest of serde_json's compact, key-sorted output is canonical already.
 struct CanonicalFloats;
 
 impl serde_json::ser::Formatter for CanonicalFloats {
@@ -103,7 +103,7 @@ fn short_chain(owner: &PublicKey) -> Chain {
     crate::protocol::vdf::prove(owner, &[SHORT_CHAIN_ITERATIONS])
 }
 
-/// Well formed, but it proves nothing.
+/// Returns a well-formed chain with a dummy proof.
 #[cfg(not(feature = "vdf"))]
 fn short_chain(_: &PublicKey) -> Chain {
     Chain { segments: vec![Segment { iterations: SHORT_CHAIN_ITERATIONS, end: [0; _], proof: [0; _] }] }

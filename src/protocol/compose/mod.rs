@@ -43,7 +43,7 @@ impl Draft {
         Self::control("manifest", owner, &group, date, Body::manifest(&owner.public(), name, date))
     }
 
-    /// A plain post.
+    /// Drafts an unencrypted post.
     pub fn post(author: &SecretKey, group: &GroupId, date: Timestamp, body: &str) -> Self {
         Self::new(author, group, date, Body::Text(body.to_owned()))
             .header("From", "instep")
@@ -55,7 +55,7 @@ impl Draft {
         Self::new(author, inbox, date, Body::base64(payload)).header("Encrypted", "sealedbox")
     }
 
-    /// An `rmgroup`.
+    /// Drafts an `rmgroup`, which removes the group.
     pub fn removal(owner: &SecretKey, group: &GroupId, date: Timestamp) -> Self {
         Self::control("rmgroup", owner, group, date, Body::Text(String::new()))
     }

@@ -10,7 +10,7 @@ use crate::protocol::{GroupId, SecretKey, Timestamp, vdf};
 pub struct Ripening(Chain);
 
 impl Ripening {
-    /// Works through segments of these numbers of iterations. Level 0 takes minutes.
+    /// Computes segments with these iteration counts. Reaching level 0 takes minutes.
     pub fn prove(key: &SecretKey, segments: &[u64]) -> Self {
         Self(vdf::prove(&key.public(), segments))
     }

@@ -25,7 +25,7 @@ pub(super) fn are_valid(name: &str, manifest: &Manifest, fields: &Object<'_>) ->
         && fields.allows("attachments", object(are_attachment_limits))
 }
 
-/// UN-RFC 0022 §5 and §8, 0025 §3.3, 0029 §2.1, 0044 §3.
+/// Checks the rules for the group's name (UN-RFC 0022 §5 and §8, 0025 §3.3, 0029 §2.1, 0044 §3).
 fn suits_the_name(name: &str, group_type: GroupType, fields: &Object<'_>) -> bool {
     const RESERVED_FIELDS: [(&str, &str); 3] =
         [("profile", "profile"), ("avatar", "avatar"), ("ripening", RIPE)];
@@ -43,7 +43,7 @@ fn suits_the_name(name: &str, group_type: GroupType, fields: &Object<'_>) -> boo
         && RESERVED_FIELDS.iter().all(|&(field, home)| name == home || !fields.has(field))
 }
 
-/// UN-RFC 0004 §3, §5.1.
+/// Checks the lists of moderators, posters and bans (UN-RFC 0004 §3, §5.1).
 fn has_valid_people(fields: &Object<'_>) -> bool {
     let key = text_where(|text| text.parse::<PublicKey>().is_ok());
     let ban = object(|ban| ban.needs("key", &key) && ban.allows("reason", text(..=200)));
@@ -52,7 +52,7 @@ fn has_valid_people(fields: &Object<'_>) -> bool {
         && fields.allows("banned", list(.., ban))
 }
 
-/// UN-RFC 0030 §3.
+/// Checks the comment settings, which only a channel may have (UN-RFC 0030 §3).
 fn has_valid_comments(group_type: GroupType, fields: &Object<'_>) -> bool {
     if group_type != GroupType::Channel {
         return !fields.has("comments") && !fields.has("comment_days");
@@ -64,12 +64,12 @@ fn has_valid_comments(group_type: GroupType, fields: &Object<'_>) -> bool {
     fields.allows("comments", one_of(&["none", "open"])) && fields.allows("comment_days", is_positive_or_null)
 }
 
-/// UN-RFC 0028 §4.1.
+/// Checks the kinds of message that the group allows (UN-RFC 0028 §4.1).
 fn has_valid_kinds(fields: &Object<'_>) -> bool {
     fields.allows("kinds", set(1.., |kind| ["chat", "post"].into_iter().find(|known| *known == kind)))
 }
 
-/// UN-RFC 0048 §4.1.
+/// Checks the allowed reactions, which a `data` view must not list (UN-RFC 0048 §4.1).
 fn has_valid_reactions(fields: &Object<'_>) -> bool {
     if fields.text("view") == Some("data") {
         return !fields.has("reactions");
@@ -82,13 +82,13 @@ fn plain_emoji(text: &str) -> Option<String> {
     const ZERO_WIDTH_JOINER: char = '\u{200d}';
     let is_skin_tone = |character| matches!(character, '\u{1f3fb}'..='\u{1f3ff}');
     let plain = text.replace('\u{fe0f}', "");
-    // Only a joined sequence shows several people, each with a tone.
+    // Several skin tones are valid only in a joined sequence of people.
     let has_fitting_tones = plain.matches(is_skin_tone).count() <= 1 || plain.contains(ZERO_WIDTH_JOINER);
     let emoji = emojis::get(&plain.replace(is_skin_tone, ""))?;
     (has_fitting_tones && emoji.unicode_version() <= UnicodeVersion::new(15, 0)).then_some(plain)
 }
 
-/// UN-RFC 0035 §3.
+/// Checks the settings of a site, which must be a channel (UN-RFC 0035 §3).
 fn is_valid_site(group_type: GroupType, fields: &Object<'_>) -> bool {
     group_type == GroupType::Channel
         && fields.allows("max_pages", integer(1..=100))
@@ -96,7 +96,7 @@ fn is_valid_site(group_type: GroupType, fields: &Object<'_>) -> bool {
         && fields.allows("index", one_of(&["yes", "no"]))
 }
 
-/// UN-RFC 0035 §4.1.
+/// Checks the path of a site's page (UN-RFC 0035 §4.1).
 fn is_page_path(path: &str) -> bool {
     let is_segment = |segment: &str| {
         !matches!(segment, "" | "." | "..")
@@ -106,7 +106,7 @@ fn is_page_path(path: &str) -> bool {
     path.split('/').count() <= 8 && path.split('/').all(is_segment)
 }
 
-/// UN-RFC 0027 §5.1.
+/// Checks the size and type limits for attachments (UN-RFC 0027 §5.1).
 fn are_attachment_limits(limits: &Object<'_>) -> bool {
     limits.needs("max_size", integer(1..=MAX_BLOB))
         && (limits.get("types") == Some(&Json::Null) || limits.allows("types", list(.., text(1..))))

@@ -85,7 +85,7 @@ pub fn admit(
     require(article.supersedes(held), Refusal::Stale)
 }
 
-/// A level counts only if the author's chain bears it out (UN-RFC 0025 §3.4).
+/// Checks level and postage. A claimed level counts only if the author's chain confirms it (UN-RFC 0025 §3.4).
 fn require_ripening_and_postage(
     article: &Article,
     authors_ripe: Option<&Article>,
@@ -104,7 +104,7 @@ fn require_ripening_and_postage(
     })
 }
 
-/// Control articles carry no files (UN-RFC 0027 §5.2).
+/// Whether the article names attachments, which control articles must not (UN-RFC 0027 §5.2).
 fn names_files(article: &Article) -> bool {
     const PREFIX: &[u8] = b"Attachment-";
     let is_attachment = |name: &[u8]| match name.split_at_checked(PREFIX.len()) {

@@ -8,7 +8,7 @@ use crate::protocol::json::{Json, Object};
 const MAX_PROFILE_BYTES: usize = 8192;
 const MAX_PICTURE_BYTES: usize = 8192;
 
-/// §4.3.
+/// UN-RFC 0022 §4.3 defines these kinds of link.
 const LINK_KINDS: [&str; 17] = [
     "bluesky",
     "email",
@@ -29,7 +29,7 @@ const LINK_KINDS: [&str; 17] = [
     "youtube",
 ];
 
-/// §4. A public profile keeps its picture in `avatar@` (§8.3).
+/// Checks a profile (UN-RFC 0022 §4). A public one keeps its picture in `avatar@` (§8.3).
 pub(super) fn is_profile(profile: &Object<'_>) -> bool {
     profile.bytes <= MAX_PROFILE_BYTES
         && profile.needs("v", is_version_1)
@@ -42,7 +42,7 @@ pub(super) fn is_profile(profile: &Object<'_>) -> bool {
         && !profile.has("avatar")
 }
 
-/// §4.2.
+/// Checks one link of a profile (UN-RFC 0022 §4.2).
 fn is_link(link: &Object<'_>) -> bool {
     let is_private_kind = |name: &str| {
         (1..=32).contains(&name.len())
@@ -55,7 +55,7 @@ fn is_link(link: &Object<'_>) -> bool {
         && link.allows("label", text(..=64))
 }
 
-/// The outline of a BCP 47 tag; the registry is not consulted.
+/// Checks the syntax of a BCP 47 tag, but not the registry.
 fn is_language_tag(tag: &str) -> bool {
     let is_subtag =
         |part: &str| (1..=8).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_alphanumeric());
@@ -63,7 +63,7 @@ fn is_language_tag(tag: &str) -> bool {
     tag.split('-').all(is_subtag) && tag.split('-').next().is_some_and(is_language)
 }
 
-/// §8.1. The image is recognised by its first bytes and never decoded.
+/// Checks a picture (UN-RFC 0022 §8.1). The image is recognised by its first bytes and never decoded.
 pub(super) fn is_picture(picture: &Object<'_>) -> bool {
     let Some(image) = picture.text("data").and_then(decode_loose_base64) else { return false };
     let is_of_its_type = match picture.text("type") {

@@ -46,7 +46,7 @@ pub(super) fn list(length: impl RangeBounds<usize>, item: impl Shape) -> impl Sh
     }
 }
 
-/// A list of texts with distinct identities. A text without an identity is invalid.
+/// A list of texts that `identify` maps to distinct values, and never to None.
 pub(super) fn set<T: Ord>(
     length: impl RangeBounds<usize>,
     identify: impl Fn(&str) -> Option<T>,
