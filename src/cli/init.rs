@@ -1,4 +1,4 @@
-//! `instep init`
+//! `instep init` writes a first configuration, for a node's peers or for an embedded store.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -192,7 +192,7 @@ impl Options {
     }
 }
 
-/// Both files can hold passwords.
+/// Writes a file that only its owner can read, since it may hold passwords.
 fn write_private(path: &Path, text: &str) -> anyhow::Result<()> {
     let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
     file.and_then(|mut file| file.write_all(text.as_bytes()))

@@ -173,7 +173,7 @@ fn url(text: &str) -> Option<(Address, String)> {
     Some((if is_tls { address.with_tls() } else { address }, uri.path().trim_end_matches('/').to_owned()))
 }
 
-/// A `ca_file` that nothing uses would let its writer believe that the connections are protected.
+/// Refuses a `ca_file` without TLS, since the operator would believe that the connections are protected.
 fn ca_file(
     written: Option<&Spanned<PathBuf>>,
     has_tls: bool,
@@ -290,7 +290,7 @@ fn embedded(written: EmbeddedPolicy) -> Result<Policy, Mistake> {
     let accepts = |stance: Option<Stance>, default| stance.map_or(default, |stance| stance == Stance::Accept);
     let mut excludes = written.excludes.unwrap_or(default.excludes);
     if !VERIFIES_RIPENING {
-        // Said in the node information, so that peers do not send what this build cannot check.
+        // The node information publishes `excludes`, so peers do not send what this build cannot verify.
         let separator = if excludes.is_nothing() { "" } else { "," };
         excludes = format!("{excludes}{separator}ripe@*").parse().unwrap_or(excludes);
     }
@@ -336,7 +336,7 @@ fn peers(written: Vec<Peer>, socks: Option<&Address>, directory: &Path) -> Resul
         let url = |text: &Spanned<String>| {
             let (address, base_path) = url(text.get_ref())
                 .ok_or_else(|| mistake(text, "write a URL such as \"http://example.onion:1121\""))?;
-            // Dialled directly, the endpoint of a peer behind the proxy would see the operator's address.
+            // The URL uses the peer's proxy too, since a direct connection would reveal our address.
             Ok(Url { proxy: proxy_for(&address, text.span().start)?.or(proxy.clone()), address, base_path })
         };
         let url = peer.url.as_ref().map(url).transpose()?;

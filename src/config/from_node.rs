@@ -14,13 +14,13 @@ const PEER_KEYS: [&str; 7] = ["name", "address", "key", "password", "groups", "p
 /// Why a `node.toml` cannot be converted.
 #[derive(Debug, thiserror::Error)]
 pub enum ConversionError {
-    /// It does not parse. The line is not quoted, since it may hold a password.
+    /// The file is not valid TOML. The line is not quoted, since it may hold a password.
     #[error("line {0}: {1}")]
     Syntax(usize, String),
-    /// Its `peer` is something else.
+    /// The `peer` key is not a list of tables.
     #[error("`peer` is not a list of [[peer]] tables")]
     Peers,
-    /// It has been converted before.
+    /// The file was already converted.
     #[error("it has a peer named \"{ENGINE}\" already; give the node.toml from before the engine")]
     Converted,
 }
@@ -31,15 +31,15 @@ pub struct Surroundings<'a> {
     pub data_dir: &'a Path,
     /// Where the engine is to answer NNTP.
     pub listen: SocketAddr,
-    /// Where it is to serve metrics.
+    /// Where the engine is to serve metrics.
     pub http: SocketAddr,
     /// The server's `--listen`.
     pub home: &'a Address,
-    /// The node's key, if it was found.
+    /// The path of the node's key vault, if found.
     pub key_vault: Option<&'a Path>,
 }
 
-/// A converted set-up.
+/// The result of converting a `node.toml`.
 pub struct Conversion {
     /// The text of `instep.toml`.
     pub engine: String,
@@ -96,7 +96,7 @@ impl Conversion {
         Ok(conversion)
     }
 
-    /// The engine's table for one peer. Takes from the node's what the engine will do.
+    /// Returns the engine's table for a peer, and turns off in the node's table what the engine takes over.
     fn take_over(&mut self, peer: &mut Table, surroundings: &Surroundings) -> Result<Table, ConversionError> {
         let text = |key: &str| peer.get(key).and_then(Item::as_str).filter(|text| !text.is_empty());
         let name = text("name").unwrap_or_default().to_owned();

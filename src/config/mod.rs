@@ -22,23 +22,23 @@ pub struct Config {
     pub data_dir: PathBuf,
     /// The user name for `AUTHINFO`, and an embedded store's name.
     pub name: Option<String>,
-    /// The NNTP listener.
+    /// The NNTP listener's address.
     pub listen: Option<SocketAddr>,
-    /// Metrics and health.
+    /// The address for metrics and health checks.
     pub http: Option<SocketAddr>,
-    /// The repair endpoint.
+    /// The address at which we serve repairs.
     pub repair_http: Option<SocketAddr>,
     /// The SOCKS5 proxy.
     pub socks: Option<Address>,
     /// The key prefixes of a partial node.
     pub key_bound: Option<Vec<String>>,
-    /// The same, as ranges.
+    /// The key ranges that `key_bound` selects.
     pub scope: Scope,
     /// The key-bound names and their size limits.
     pub key_bound_names: KeyBound,
     /// Where articles are kept.
     pub home: HomeConfig,
-    /// Deadlines and caps.
+    /// Timeouts and limits.
     pub limits: Limits,
     /// The peers, with distinct names and keys.
     pub peers: Vec<PeerConfig>,
@@ -47,7 +47,7 @@ pub struct Config {
 /// The two kinds of home.
 #[derive(Clone, Debug, PartialEq)]
 pub enum HomeConfig {
-    /// `[home]`.
+    /// The news server in `[home]`.
     Server(ServerConfig),
     /// No `[home]`: the embedded store, under `[policy]`.
     Embedded(Policy),
@@ -56,9 +56,9 @@ pub enum HomeConfig {
 /// A news server as home.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServerConfig {
-    /// Where it listens.
+    /// The server's address.
     pub address: Address,
-    /// Where it takes articles: `address`, unless another is given.
+    /// The address to send articles to; by default `address`.
     pub transit_address: Address,
     /// The user name for `AUTHINFO`.
     pub user: Option<String>,
@@ -66,11 +66,11 @@ pub struct ServerConfig {
     pub password: Option<Password>,
     /// The password with which a plain server's feed logs in to the listener.
     pub feed_password: Option<Password>,
-    /// The most bytes in an article. Only a plain server does not state this itself.
+    /// A plain server's article size limit in bytes. An Unseenet node states its own.
     pub max_size: usize,
-    /// How old an article may be. Only a plain server does not state this itself.
+    /// A plain server's article age limit. An Unseenet node states its own.
     pub retention_days: u32,
-    /// The node's key, with which the engine then speaks to peers.
+    /// The file with the node's key, which the engine uses to log in to peers.
     pub key_vault: Option<PathBuf>,
     /// A file with the vault's passphrase.
     pub passphrase_file: Option<PathBuf>,
@@ -78,59 +78,59 @@ pub struct ServerConfig {
     pub max_aged_manifests: Option<u64>,
 }
 
-/// One `[[peer]]`.
+/// The settings of one `[[peer]]`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PeerConfig {
-    /// Its name in logs, metrics and the store.
+    /// The peer's name in logs, metrics and the store.
     pub name: String,
-    /// Where it listens.
+    /// The peer's address.
     pub address: Address,
-    /// Where it takes articles: `address`, unless another is given.
+    /// The address to send articles to; by default `address`.
     pub transit_address: Address,
-    /// Its name in `Path` headers.
+    /// The peer's name in `Path` headers.
     pub path_identity: String,
-    /// Our user name there.
+    /// Our user name at the peer.
     pub user: Option<String>,
-    /// The proxy through which it is dialled.
+    /// The proxy through which the peer is dialled.
     pub proxy: Option<Address>,
-    /// Its node key.
+    /// The peer's node key.
     pub key: Option<PublicKey>,
-    /// The secret shared with it.
+    /// The password shared with the peer.
     pub password: Option<Password>,
-    /// What we send.
+    /// The groups that we send.
     pub groups: Wildmat,
-    /// What we ask `NEWNEWS` for. Nothing means neither pulling nor reconciling.
+    /// The groups that we pull. An empty pattern also turns off reconciliation.
     pub pull: Wildmat,
-    /// What we take, however it arrives.
+    /// The groups that we accept, pushed or pulled.
     pub accept: Wildmat,
-    /// Its repair endpoint.
+    /// The peer's repair endpoint.
     pub url: Option<Url>,
-    /// The days between repairs by a full listing. None is never.
+    /// The days between repairs by a full listing. None turns them off.
     pub repair_days: Option<NonZeroU16>,
 }
 
 /// Where an HTTP service is.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Url {
-    /// Its host and port.
+    /// The service's host and port.
     pub address: Address,
-    /// What comes before each path, with no slash at the end.
+    /// The prefix of every path, with no trailing slash.
     pub base_path: String,
-    /// The proxy through which it is dialled.
+    /// The proxy through which the service is dialled.
     pub proxy: Option<Address>,
 }
 
-/// `[limits]`.
+/// The settings in `[limits]`.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// How long the other side of a connection may stay silent when it is its turn.
+    /// How long we wait for the other side of a connection to send or read.
     pub timeout_seconds: NonZeroU16,
-    /// Offers waiting for one peer, past which key-bound manifests give way to a reconciliation.
+    /// The offers per peer beyond which key-bound manifests overflow: a reconciliation finds them instead.
     pub backlog: NonZeroU64,
-    /// Connections from strangers.
+    /// The most connections from strangers (callers not logged in).
     pub reader_connections: usize,
-    /// Commands a second from all strangers together.
+    /// The rate limit for all strangers together.
     pub reader_commands_per_second: NonZeroU32,
     /// How long a stranger may stay idle.
     pub reader_idle_seconds: NonZeroU16,
@@ -149,7 +149,7 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// `timeout_seconds`.
+    /// `timeout_seconds` as a duration.
     pub fn patience(&self) -> Duration {
         Duration::from_secs(self.timeout_seconds.get().into())
     }
@@ -161,25 +161,25 @@ pub enum ConfigError {
     /// The file is missing, or is not UTF-8 text.
     #[error("cannot read {}: {cause}", path.display())]
     Unreadable {
-        /// The file.
+        /// The configuration file's path.
         path: PathBuf,
-        /// What the system said.
+        /// The I/O error.
         cause: std::io::Error,
     },
-    /// Something in it is wrong. The line itself is not quoted, since it may hold a password.
+    /// The file has a mistake. The line is not quoted, since it may hold a password.
     #[error("{}, line {line}: {cause}", path.display())]
     Invalid {
-        /// The file.
+        /// The configuration file's path.
         path: PathBuf,
-        /// The line, from 1.
+        /// The line number, counted from 1.
         line: usize,
-        /// What is wrong.
+        /// A description of the mistake.
         cause: String,
     },
 }
 
 impl ConfigError {
-    /// What is wrong, without where.
+    /// The cause, without file and line.
     pub fn cause(&self) -> String {
         match self {
             Self::Unreadable { cause, .. } => cause.to_string(),

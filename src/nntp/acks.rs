@@ -14,7 +14,7 @@ impl Acks {
         socket.as_fd().try_clone_to_owned().ok().map(|socket| Self(socket.into()))
     }
 
-    /// Needed before each read, since the system goes back to delaying. A failure costs only time.
+    /// Turns on quick ACKs. Call it before each read, since the kernel resets it. A failure costs only time.
     pub fn hasten(&self) {
         #[cfg(target_os = "linux")]
         let _ = std::os::linux::net::TcpStreamExt::set_quickack(&self.0, true);

@@ -31,7 +31,7 @@ pub struct Address {
     ca_file: Option<Arc<Path>>,
 }
 
-/// Text that is no address.
+/// The text is not an address.
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not an address: write host:port, [IPv6]:port or name.onion, after nntps:// for TLS")]
 pub struct BadAddress(String);
@@ -52,23 +52,23 @@ impl Address {
         self.is_tls
     }
 
-    /// The same host and port, with TLS.
+    /// Returns this address with TLS turned on.
     pub fn with_tls(self) -> Self {
         Self { is_tls: true, ..self }
     }
 
-    /// Has the certificate verified against this file, if any, in place of the system's roots.
+    /// Verifies certificates against `ca_file`, if given, instead of the system's roots.
     pub fn trusting(self, ca_file: Option<&Path>) -> Self {
         Self { ca_file: ca_file.map(Into::into), ..self }
     }
 
-    /// `host:port`.
+    /// Formats the address as `host:port`.
     pub fn authority(&self) -> String {
         let Self { host, port, .. } = self;
         if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
     }
 
-    /// Dials, and begins TLS where that is spoken.
+    /// Connects, with TLS if the address asks for it.
     pub async fn connect(&self, proxy: Option<&Address>) -> Result<Box<dyn Socket>, NntpError> {
         self.secure(self.dial(proxy).await?).await
     }
@@ -90,7 +90,7 @@ impl Address {
     }
 
     async fn dial_directly(&self) -> Result<TcpStream, NntpError> {
-        // Asking the local resolver would tell it whom we peer with.
+        // A DNS query for an onion name would reveal whom we peer with.
         if self.is_onion() {
             return Err(NntpError::Proxy("an onion address needs `socks`".into()));
         }
@@ -107,7 +107,7 @@ impl FromStr for Address {
     fn from_str(text: &str) -> Result<Self, BadAddress> {
         let lower = text.trim().to_ascii_lowercase();
         let (lower, is_tls) = lower.strip_prefix(NNTPS).map_or((&*lower, false), |rest| (rest, true));
-        // The two schemes of UN-RFC 0064 §2, unless the word is itself the host.
+        // Strip the schemes of UN-RFC 0064 §2, except in `test:119`, where the word is the host.
         let after_scheme = ["onion:", "test:"].iter().find_map(|scheme| lower.strip_prefix(scheme));
         let bare = after_scheme.filter(|rest| rest.parse::<u16>().is_err()).unwrap_or(lower);
         let (host, port) = match bare.rsplit_once(':').filter(|_| !bare.ends_with(']')) {

@@ -8,21 +8,21 @@ use crate::rules::blame::{Step, articles_fault_before};
 /// Why one command has no usable reply although the server is there.
 #[derive(Clone, Debug)]
 pub enum Lost {
-    /// Its reply passed the limit.
+    /// The reply exceeded this size limit.
     TooLarge(usize),
-    /// The server hung up on it, went silent, or gave a reply that says nothing about the article.
+    /// The server hung up, timed out, or gave a reply that says nothing about the article.
     Failed(NntpError),
-    /// The same, while other commands got through.
+    /// The command failed while others succeeded, so its article is to blame.
     SingledOut(NntpError),
     /// The replies were out of step with the commands.
     Slipped,
 }
 
-/// What became of a batch.
+/// The results of a batch of commands.
 pub struct Answers<T> {
-    /// The outcomes of the first commands: of all, unless there is a failure.
+    /// The outcomes in command order. Only a `failure` cuts the list short.
     pub outcomes: Vec<Result<T, Lost>>,
-    /// Why the rest got none.
+    /// Why the remaining commands have no outcome.
     pub failure: Option<NntpError>,
 }
 
@@ -33,7 +33,7 @@ impl<T> Answers<T> {
         outcomes.chain(self.failure.map(Err)).collect()
     }
 
-    /// What went wrong with the last command that counts as the server's failure.
+    /// The last error that is blamed on the server.
     pub fn servers_error(&self) -> Option<NntpError> {
         self.outcomes.iter().rev().find_map(|outcome| match outcome {
             Err(Lost::Failed(error)) => Some(error.clone()),
@@ -41,12 +41,12 @@ impl<T> Answers<T> {
         })
     }
 
-    /// Holds every failure against its own article: another has got through since.
+    /// Blames each failure on its article. Call it when a later command has succeeded.
     pub fn single_out_all(&mut self) {
         self.single_out_before(self.outcomes.len());
     }
 
-    /// Interprets each reply. A forgotten login ends the batch there.
+    /// Interprets each reply. A lost login ends the batch.
     pub(super) fn read<U>(self, mut read: impl FnMut(T) -> Result<U, NntpError>) -> Answers<U> {
         let mut outcomes = Vec::with_capacity(self.outcomes.len());
         for outcome in self.outcomes {
@@ -60,7 +60,7 @@ impl<T> Answers<T> {
         Answers { outcomes, failure: self.failure }
     }
 
-    /// Singles out the failures that the rest of the batch shows to be their articles' own.
+    /// Blames failures on their articles where the rest of the batch shows that the server works.
     pub(super) fn with_blame(mut self, step: impl Fn(&T) -> Step) -> Self {
         let step = |outcome: &Result<T, Lost>| match outcome {
             Ok(answer) => step(answer),
@@ -82,7 +82,7 @@ impl<T> Answers<T> {
 }
 
 impl Lost {
-    /// Why the article has not crossed, where `servers_failure` is the reason for this server's failures.
+    /// The reason for the ledger. `servers_failure` is used if the server is to blame.
     pub fn reason(&self, servers_failure: Reason) -> Reason {
         match self {
             Self::TooLarge(_) => Refusal::Size.into(),

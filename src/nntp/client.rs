@@ -8,9 +8,9 @@ use super::command::Expectation;
 use super::framing::Framing;
 use super::{Command, Connection, NntpError, Reader, Reply, Writer};
 
-/// Batches that may be on their way at once. Callers bound their own share.
+/// The most batches in flight. Each caller limits its own share.
 const BATCHES_AHEAD: usize = 256;
-/// A reply may take longer by the time its command needs at this many bytes a second.
+/// A reply's timeout grows by the time to send its command at this many bytes a second.
 const SLOWEST_UPLOAD: f64 = 16_384.0;
 
 /// A handle to a connection, which closes once the handles are gone and all replies are in.
@@ -25,12 +25,12 @@ struct Awaited {
     outcome: oneshot::Sender<Replies>,
 }
 
-/// The replies to a batch, as far as they came.
+/// The replies received for a batch.
 #[derive(Default)]
 pub(super) struct Replies {
     pub replies: Vec<Reply>,
-    /// What ended the connection while the next reply was due. With replies lacking and no error here, the
-    /// connection ended during somebody else's batch.
+    /// The error that ended the connection during this batch. If replies are missing and this is None, the connection
+    /// ended during another caller's batch.
     pub error: Option<NntpError>,
 }
 
@@ -40,7 +40,7 @@ impl Pipeline {
         let (batches, queued) = mpsc::channel(BATCHES_AHEAD);
         let (written, awaited) = mpsc::channel(BATCHES_AHEAD);
         tokio::spawn(async move {
-            // A failed write does not end the reading: the replies still on their way show where it broke.
+            // Reading continues after a failed write, since the remaining replies show where it broke.
             let writing = async {
                 write(writer, queued, written).await;
                 std::future::pending().await
@@ -74,7 +74,7 @@ async fn write(
     mut queued: mpsc::Receiver<(Vec<u8>, Awaited)>,
     written: mpsc::Sender<Awaited>,
 ) {
-    // A server may rightly stop reading while it sends; the deadline on its replies covers us.
+    // Writes have no timeout: a server may stop reading while it sends, and its replies have one.
     writer.patience = Duration::MAX;
     while let Some((bytes, awaited)) = queued.recv().await {
         if written.send(awaited).await.is_err() || writer.write(&bytes).await.is_err() {
@@ -90,7 +90,7 @@ async fn read(mut reader: Reader, mut awaited: mpsc::Receiver<Awaited>) {
         let next = tokio::select! {
             biased;
             next = awaited.recv() => next,
-            // Closed while idle, or out of step.
+            // With no command pending, the server has closed or sent something unasked.
             _ = reader.arrival() => None,
         };
         let Some(Awaited { expectations, outcome }) = next else { return };

@@ -1,6 +1,6 @@
 //! Commands that we send, and how to read the reply to each.
 //!
-//! Arguments are typed values that cannot hold white space, so no foreign text can add a command.
+//! Arguments are typed values that cannot hold white space, so untrusted text cannot inject a command.
 
 use std::path::PathBuf;
 
@@ -22,7 +22,7 @@ const BLOB: usize = (4 << 20) + 40;
 pub struct Command {
     name: &'static str,
     line: Vec<u8>,
-    /// The content is framed only when it is written, since that depends on the server.
+    /// The block is dot-stuffed only when written, since framing depends on the server.
     block: Option<Bytes>,
     shape: Shape,
 }
@@ -55,14 +55,14 @@ impl Command {
         Self { name, line: bytes, block: None, shape: Shape::Nothing }
     }
 
-    /// A block on its own, after a go-ahead.
+    /// A block sent on its own, as after 335 to `IHAVE`.
     pub fn continuation(name: &'static str, content: Bytes) -> Self {
         Self { name, line: Vec::new(), block: Some(content), shape: Shape::Nothing }
     }
 
     /// `XUN-MANIFESTS` (UN-RFC 0041 §2).
     ///
-    /// A manifest whose ID `held` gives for its group is not sent again.
+    /// The server omits a manifest if `held` returns its ID for the group.
     pub fn manifests(groups: &[GroupId], held: impl Fn(&GroupId) -> Option<MessageId>) -> Self {
         let line =
             |group| held(group).map_or_else(|| format!("{group}\r\n"), |id| format!("{group} {id}\r\n"));
@@ -122,7 +122,7 @@ impl Command {
 pub struct Reply {
     command: &'static str,
     line: Bytes,
-    /// The three digits.
+    /// The three-digit status code.
     pub code: u16,
     /// The block or blob, if the reply has one.
     pub body: Bytes,
@@ -135,7 +135,7 @@ pub struct Reply {
 impl Reply {
     /// Reads a status line.
     pub async fn read(reader: &mut Reader, command: &'static str) -> Result<Self, NntpError> {
-        // `TooLarge` would pass for a verdict on the article that was asked for.
+        // Callers would take `TooLarge` to mean that the article is too large.
         let line = reader.line(STATUS_LINE).await.map_err(|error| match error {
             NntpError::TooLarge(limit) => {
                 NntpError::Malformed(format!("a status line of over {limit} bytes"))
@@ -171,17 +171,17 @@ impl Reply {
         Some((MessageId::parse(self.word(1).as_bytes()).filter(|_| self.code == 220)?, self.body))
     }
 
-    /// Passes only a reply with this code.
+    /// Fails unless the reply has this code.
     pub fn expect(self, code: u16) -> Result<Self, NntpError> {
         if self.code == code { Ok(self) } else { Err(self.unexpected()) }
     }
 
-    /// The status line, fit to be shown.
+    /// The status line, escaped for display.
     pub(super) fn shown(&self) -> String {
         harmless(&self.line)
     }
 
-    /// The error for a reply that keeps us from reading.
+    /// The error for a reply that denies us reader access.
     pub(super) fn refusal(&self) -> NntpError {
         match self.code {
             403 => NntpError::Unavailable(self.shown()),

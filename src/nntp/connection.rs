@@ -12,7 +12,7 @@ use super::acks::Acks;
 use super::framing::{Frames, Framing, Piece, TooLarge};
 use super::{NntpError, Socket};
 
-/// A frame earns more time as it arrives, but only at this many bytes a second, so that dripping is no use.
+/// Received bytes extend a frame's deadline at this many bytes a second, so a slower sender times out.
 const SLOWEST_RATE: f64 = 1024.0;
 /// The read buffer starts small, for idle connections, and grows to this on busy ones.
 const LARGEST_READ: usize = 256 << 10;
@@ -23,9 +23,9 @@ type Output = Box<dyn AsyncWrite + Send + Unpin>;
 /// Counters for the bytes of a connection.
 #[derive(Clone)]
 pub struct Traffic {
-    /// From the other side.
+    /// Bytes received.
     pub received: IntCounter,
-    /// To the other side.
+    /// Bytes sent.
     pub sent: IntCounter,
 }
 
@@ -38,13 +38,13 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Wraps a socket. `patience` is how long the other side may stay silent when it is its turn.
+    /// Wraps a socket. `patience` is the timeout for reads and writes.
     pub fn new(socket: TcpStream, patience: Duration, traffic: Option<Traffic>) -> Self {
         let (input, output) = socket.into_split();
         Self::of_halves(Box::new(input), Box::new(output), patience, traffic)
     }
 
-    /// The same for a connection that may have TLS.
+    /// Wraps a socket that may use TLS.
     pub(super) fn over(socket: Box<dyn Socket>, patience: Duration, traffic: Option<Traffic>) -> Self {
         let (input, output) = tokio::io::split(socket);
         Self::of_halves(Box::new(input), Box::new(output), patience, traffic)
@@ -78,22 +78,22 @@ pub struct Reader {
     read_size: usize,
     pub(super) acks: Option<Acks>,
     received: Option<IntCounter>,
-    /// How long the other side may stay silent.
+    /// The read timeout.
     pub patience: Duration,
 }
 
 impl Reader {
-    /// A line, without its end. Cancelling loses nothing.
+    /// Reads a line, without its line end. It is cancel-safe.
     pub async fn line(&mut self, limit: usize) -> Result<Bytes, NntpError> {
         self.frame(|frames| frames.line(limit)).await
     }
 
-    /// A whole block.
+    /// Reads a whole block.
     pub async fn block(&mut self, limit: usize) -> Result<Bytes, NntpError> {
         self.frame(|frames| frames.block(limit)).await
     }
 
-    /// A whole block, or None for one past the limit, which is read to its end and dropped.
+    /// Reads a whole block. One over the limit is read to its end and gives None.
     pub async fn block_within(&mut self, limit: usize) -> Result<Option<Bytes>, NntpError> {
         match self.block(limit).await {
             Err(NntpError::TooLarge(_)) => self.frame(|frames| Ok(frames.skip_block().then_some(None))).await,
@@ -101,7 +101,7 @@ impl Reader {
         }
     }
 
-    /// Sets how the blocks from here on are divided.
+    /// Sets the framing of later blocks.
     pub fn set_framing(&mut self, framing: Framing) {
         self.frames.framing = framing;
     }
@@ -111,7 +111,7 @@ impl Reader {
         self.frame(|frames| frames.piece(64 << 10, 256 << 10)).await
     }
 
-    /// Raw bytes.
+    /// Reads `count` raw bytes.
     pub async fn bytes(&mut self, count: usize) -> Result<Bytes, NntpError> {
         self.frame(|frames| Ok(frames.bytes(count))).await
     }
@@ -121,7 +121,7 @@ impl Reader {
         &self.frames.buffer
     }
 
-    /// Waits, without a deadline, until something is unread. Cancelling loses nothing.
+    /// Waits, with no timeout, until there are unread bytes. It is cancel-safe.
     pub async fn arrival(&mut self) -> Result<(), NntpError> {
         if self.unread().is_empty() {
             self.fill().await?;
@@ -161,18 +161,18 @@ impl Reader {
     }
 }
 
-/// Writes bytes.
+/// The sending half of a connection.
 pub struct Writer {
     output: Output,
     sent: Option<IntCounter>,
-    /// How the other side divides the blocks that it gets.
+    /// The framing that the other side expects.
     pub framing: Framing,
-    /// How long the other side may refuse to read.
+    /// The write timeout.
     pub patience: Duration,
 }
 
 impl Writer {
-    /// Writes everything.
+    /// Writes and flushes all of `bytes`.
     pub async fn write(&mut self, bytes: &[u8]) -> Result<(), NntpError> {
         for part in bytes.chunks(64 << 10) {
             let written = timeout(self.patience, async {

@@ -8,7 +8,7 @@ use crate::protocol::{Network, PublicKey};
 /// Why a conversation with a server or client ended. Any text from the other side has been made [`harmless`].
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum NntpError {
-    /// No connection came about.
+    /// The TCP connection failed.
     #[error("cannot connect: {0}")]
     Dial(Arc<io::Error>),
     /// The SOCKS proxy is not there, or could not reach the server.
@@ -23,10 +23,10 @@ pub enum NntpError {
     /// The other side went silent or is too slow.
     #[error("no answer within the deadline")]
     Timeout,
-    /// A line or block passed its limit.
+    /// A line or block exceeded this limit.
     #[error("sent more than the limit of {0} octets")]
     TooLarge(usize),
-    /// The other side's words make no sense.
+    /// The reply cannot be parsed.
     #[error("sent a malformed reply: {0}")]
     Malformed(String),
     /// A well-formed reply that the command should not get.
@@ -45,10 +45,10 @@ pub enum NntpError {
         "has NEWNEWS switched off for us (in INN: allownewnews, or readers.conf), and answered it with {0}"
     )]
     NoNewNews(String),
-    /// The server is of this kind, and home of the other.
+    /// The server belongs to this kind of network, and home to the other.
     #[error("speaks {0} and home does not; the two kinds of network cannot be mixed")]
     OtherNetwork(Network),
-    /// 400: the server is full or shutting down.
+    /// 400 or 403: the server is full, shutting down or failing.
     #[error("is not serving now: {0}")]
     Unavailable(String),
     /// The server is not the one configured.
@@ -57,7 +57,7 @@ pub enum NntpError {
     /// The server no longer treats us as a peer.
     #[error("has forgotten our login")]
     LoginLost,
-    /// A long answer could not be put aside on our own disk.
+    /// A long answer could not be written to a temporary file.
     #[error("its answer cannot be written to a temporary file: {0}")]
     Spool(Arc<io::Error>),
 }
@@ -67,7 +67,7 @@ impl NntpError {
     pub const KINDS: [&str; 8] =
         ["dial", "closed", "timeout", "limit", "protocol", "unavailable", "login", "store"];
 
-    /// A word for metrics.
+    /// The label for metrics.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Dial(_) | Self::Proxy(_) | Self::Tls(_) => "dial",
@@ -84,7 +84,7 @@ impl NntpError {
     }
 }
 
-/// Shortens foreign text and escapes all that is not printable, for logs and terminals.
+/// Truncates untrusted text and escapes unprintable characters, for logs and terminals.
 pub fn harmless(text: impl AsRef<[u8]>) -> String {
     const SHOWN: usize = 120;
     let text = text.as_ref();

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, Bytes, BytesMut};
 
-/// Where the other side of a connection sees the lines of a block, and so its end.
+/// Which line ends the other side recognises, and so where it sees a block end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Framing {
     /// Every line feed ends a line, as at an Unseenet node.
@@ -51,7 +51,7 @@ impl Framing {
     }
 }
 
-/// A line or block passed this limit.
+/// A line or block exceeded this limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TooLarge(pub usize);
 
@@ -60,9 +60,9 @@ pub struct TooLarge(pub usize);
 pub struct Frames {
     /// Where the socket's bytes go.
     pub buffer: BytesMut,
-    /// How blocks are divided. Commands and status lines end at any line feed.
+    /// The framing of blocks. Commands and status lines end at any line feed.
     pub framing: Framing,
-    /// How far the buffer has been searched, so that a frame that arrives in drops is searched once.
+    /// How far the buffer has been searched, so that no byte is searched twice.
     searched: usize,
     /// Where the line being searched begins.
     line_start: usize,

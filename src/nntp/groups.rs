@@ -7,13 +7,13 @@ use super::{Command, Link, NntpError, Reply};
 use crate::protocol::{Article, GroupId, Wildmat};
 use crate::reconcile::completeness::is_excused;
 
-/// Some 300,000 groups.
+/// This holds about 300,000 groups.
 const ACTIVE_LIST: usize = 16 << 20;
-/// One lacking group makes a node incomplete; this many are enough to show what is wrong.
+/// The most missing groups to report. One is enough to make a node incomplete.
 const MOST_OWED: usize = 64;
 
 impl Link {
-    /// `LIST ACTIVE`. A server that does not know the command has none.
+    /// Lists the groups with `LIST ACTIVE`. The list is empty if the server lacks the command.
     pub async fn groups(&self) -> Result<Vec<GroupId>, NntpError> {
         if self.greeting().await?.info.policy.state_only {
             return Ok(Vec::new());
@@ -24,7 +24,7 @@ impl Link {
             .collect())
     }
 
-    /// Those of these newsgroups in which a plain server files articles.
+    /// Returns those of `names` that a plain server carries.
     pub async fn carried(&self, names: BTreeSet<String>) -> Result<BTreeSet<String>, NntpError> {
         // A name with other characters would be taken for a pattern, and no server carries one.
         let is_literal = |name: &&String| {
@@ -33,7 +33,7 @@ impl Link {
         let names: Vec<_> = names.iter().filter(is_literal).collect();
         let ask = |name| Command::new("LIST ACTIVE", name).with_block(215, ACTIVE_LIST);
         let replies = self.all(&names.iter().map(ask).collect::<Vec<_>>()).await?;
-        // A server that will not tell leaves the names as they stand.
+        // If the server refuses the command, the group counts as carried.
         let is_carried =
             |reply: &Reply| reply.code != 215 || lines(&reply.body).any(|line| !line.ends_with(b" x"));
         Ok(names
@@ -44,8 +44,8 @@ impl Link {
             .collect())
     }
 
-    /// Some of the groups `listed` here that another node should carry and does not. Local ones are listed too,
-    /// and are owed by nobody.
+    /// Returns some of the `listed` groups that another node should carry but lacks. Local groups are left out, since
+    /// no other node carries them.
     pub async fn groups_owed(
         &self,
         listed: Vec<GroupId>,

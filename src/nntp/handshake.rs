@@ -13,19 +13,19 @@ const SMALL_BLOCK: usize = 1 << 20;
 /// A server and all that it takes to talk to it.
 #[derive(Clone)]
 pub struct Endpoint {
-    /// Where it is.
+    /// The server's address.
     pub address: Address,
     /// The SOCKS5 proxy on the way, if any.
     pub proxy: Option<Address>,
     /// How we log in.
     pub credentials: Credentials,
-    /// How long it may stay silent.
+    /// The timeout for connecting, reading and writing.
     pub patience: Duration,
-    /// Where its bytes are counted.
+    /// The counters for the bytes sent and received.
     pub traffic: Option<Traffic>,
     /// What connections are for.
     pub mode: Mode,
-    /// The kind of server that it must be, if that is settled.
+    /// The network that the server must belong to, if known.
     pub network: Option<Network>,
     /// The most bytes in an article that we take from it.
     pub largest_article: usize,
@@ -40,12 +40,12 @@ pub struct Credentials {
     pub password: Option<(String, String)>,
 }
 
-/// The server keys for which we sign. A proof for any other could be passed on to that key's owner.
+/// The server keys whose challenges we sign. A proof for another key could be relayed to that key's owner.
 #[derive(Clone)]
 pub enum Trusted {
     /// A peer's configured key.
     Only(PublicKey),
-    /// Home tells us its key, which must not be a peer's.
+    /// Any key but the peers'. This is for home, whose key is not configured.
     AnyBut(Vec<PublicKey>),
 }
 
@@ -54,7 +54,7 @@ pub enum Trusted {
 pub struct Capabilities(Vec<String>);
 
 impl Capabilities {
-    /// Whether it lists this label.
+    /// Whether the server lists this capability.
     pub fn has(&self, label: &str) -> bool {
         self.arguments(label).is_some()
     }
@@ -69,13 +69,13 @@ impl Capabilities {
         self.arguments(label)?.next()?.parse().ok()
     }
 
-    /// Whether it answers `XUN-RECONCILE` in the version that we speak.
+    /// Whether the server answers `XUN-RECONCILE` in the version that we speak.
     pub fn reconciles(&self) -> bool {
         self.arguments("UNSEENET-RECONCILE")
             .is_some_and(|mut versions| versions.any(|version| version == "1"))
     }
 
-    /// Whether the server is from before RFC 3977.
+    /// Whether the list is empty, as from a server older than RFC 3977.
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -85,7 +85,7 @@ impl Capabilities {
         self.arguments("IMPLEMENTATION").into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
 
-    /// How a plain server divides blocks, as far as its name tells.
+    /// Infers a plain server's framing from its `IMPLEMENTATION`.
     fn plain_framing(&self) -> Framing {
         match self.value::<String>("IMPLEMENTATION").as_deref() {
             Some("INN" | "instep") => Framing::Crlf,
@@ -93,7 +93,7 @@ impl Capabilities {
         }
     }
 
-    /// None for a server that lists nothing.
+    /// The server's network, or None if it lists no capabilities.
     fn network(&self) -> Option<Network> {
         let is_unseenet = self.0.iter().any(|line| line.to_ascii_uppercase().starts_with("UNSEENET"));
         (!self.is_empty()).then_some(if is_unseenet { Network::Unseenet } else { Network::Plain })
@@ -108,7 +108,7 @@ impl Capabilities {
         Command::new("CAPABILITIES", "").with_block(101, SMALL_BLOCK)
     }
 
-    /// A server from before RFC 3977 has none.
+    /// Reads the list from a reply. A server older than RFC 3977 gives an empty one.
     pub(super) fn from_reply(reply: &Reply) -> Self {
         Self(lines(&reply.body).map(|line| String::from_utf8_lossy(line).into_owned()).collect())
     }
@@ -117,21 +117,21 @@ impl Capabilities {
 /// What a server told us while we connected.
 #[derive(Clone, Debug)]
 pub struct Greeting {
-    /// What it can do.
+    /// The server's capabilities.
     pub capabilities: Capabilities,
-    /// The kind of server that it is.
+    /// The server's kind of network.
     pub network: Network,
-    /// False for a plain server's reader mode, which tells nothing of how offers would be taken.
+    /// Whether the connection takes offers. A plain server's reader mode does not, and says nothing about them.
     pub is_for_transit: bool,
-    /// Whether it takes us for a peer.
+    /// Whether the server accepts us as a peer.
     pub logged_in: bool,
-    /// Whether it takes `CHECK` and `TAKETHIS`.
+    /// Whether the server takes `CHECK` and `TAKETHIS`.
     pub streams: bool,
-    /// Its clock, which is asked for only in reader mode. In transit mode it is 0.
+    /// The server's time, or 0 in transit mode, where we do not ask.
     pub date: Timestamp,
-    /// Its node information, completed from its capabilities.
+    /// The server's node information, completed from its capabilities.
     pub info: NodeInfo,
-    /// The part of the key space that it says it carries.
+    /// The part of the key space that the server says it carries.
     pub scope: Scope,
 }
 
@@ -191,19 +191,19 @@ impl Endpoint {
     /// Connects and logs in, in three round trips where no password is needed.
     pub async fn open(&self) -> Result<(Connection, Greeting), NntpError> {
         match self.open_asking(true).await? {
-            // A peer's articles can cross without its node information. Home's terms cannot be guessed.
+            // Retry a peer without asking for node information. Home's policy is required.
             Err(NntpError::Closed) if self.network.is_some() => self.open_asking(false).await?,
             opened => opened,
         }
     }
 
-    /// The inner error is one that the last questions have met, among which that for node information may be.
+    /// The inner error comes from the last batch of commands, which may ask for node information.
     async fn open_asking(
         &self,
         asks_for_info: bool,
     ) -> Result<Result<(Connection, Greeting), NntpError>, NntpError> {
         let (mut connection, acks) = self.greet().await?;
-        // A full server lets nothing but these through before the login.
+        // A server at its connection limit answers only these commands before a login.
         let mut opening = vec![Capabilities::command()];
         opening.extend(self.credentials.key.iter().map(|(key, _)| Command::new("XUN-PEER", key.public())));
         let opening = connection.converse(&opening).await?;
@@ -280,7 +280,7 @@ impl Endpoint {
     }
 }
 
-/// RFC 4643 §2.3, whose commands must not be pipelined.
+/// Logs in with `AUTHINFO`, which must not be pipelined (RFC 4643 §2.3).
 pub(super) async fn log_in_by_password(
     connection: &mut Connection,
     user: &str,
@@ -288,7 +288,7 @@ pub(super) async fn log_in_by_password(
 ) -> Result<bool, NntpError> {
     let mut reply = connection.ask(Command::new("AUTHINFO USER", user)).await?;
     if reply.code == 381 {
-        // A server that echoes what it did not understand must not get the password into our log.
+        // The error's text is dropped, since a server could echo the password into our log.
         let asked = connection.ask(Command::new("AUTHINFO PASS", password)).await;
         reply = asked
             .map_err(|error| if matches!(error, NntpError::Timeout) { error } else { NntpError::Closed })?;

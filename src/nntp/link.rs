@@ -1,4 +1,4 @@
-//! A lasting line to one server: dialled when needed, and again when a connection ends in mid-batch.
+//! A connection to one server that is opened on demand, and reopened if it ends in mid-batch.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,11 +12,11 @@ use super::client::{Pipeline, Replies};
 use super::{Answers, Command, Endpoint, Greeting, Lost, NntpError, Reply};
 use crate::reconcile::wire::READER_ROUNDS;
 
-/// A command that ends this many connections in a row, the last one its own, is given up.
+/// A command fails after ending this many connections in a row. Its last try has a connection to itself.
 const STRIKES: usize = 3;
 /// This many connections may end in a row with no reply at all before the server counts as failing.
 const BARREN_CONNECTIONS: usize = 16;
-/// This many deadlines may pass in a row before the server counts as failing.
+/// After this many timeouts in a row, the server counts as failing.
 const STALLS: usize = 2;
 /// Readers may send 60 `XUN-MANIFESTS` a minute (UN-RFC 0041 §5). The margin is for delays on the way.
 const READER_LOOKUPS: (usize, Duration) = (60, Duration::from_secs(70));
@@ -28,7 +28,7 @@ pub struct Link {
     barren_connections: AtomicUsize,
     stalls: AtomicUsize,
     lookups: Mutex<VecDeque<Instant>>,
-    /// Held for writing from a command to its continuation, between which no other command may land.
+    /// Write-locked between a command and its continuation, to keep other commands out.
     turn: RwLock<()>,
 }
 
@@ -39,7 +39,7 @@ struct Dialled {
 }
 
 impl Link {
-    /// Dials nothing yet.
+    /// Creates the link without connecting.
     pub fn new(endpoint: Endpoint) -> Self {
         Self {
             endpoint,
@@ -60,7 +60,7 @@ impl Link {
         self.endpoint.largest_article
     }
 
-    /// Makes the next command dial anew.
+    /// Makes the next command reconnect.
     pub async fn hang_up(&self) {
         *self.session.lock().await = None;
     }
@@ -75,7 +75,7 @@ impl Link {
         self.run(commands, 0).await.complete()
     }
 
-    /// Like [`Self::all`], but a command that the server cannot get past does not hold up the others.
+    /// Like [`Self::all`], but one failing command does not hold up the others.
     pub async fn each(&self, commands: &[Command]) -> Answers<Reply> {
         self.run(commands, 0).await
     }
@@ -113,7 +113,7 @@ impl Link {
         Ok(Err(Lost::Failed(NntpError::Closed)))
     }
 
-    /// Waits until a reader may look up manifests again.
+    /// Waits for the readers' rate limit on manifest lookups.
     pub(super) async fn pace_lookup(&self) {
         let (count, period) = READER_LOOKUPS;
         let mut lookups = self.lookups.lock().await;
@@ -174,7 +174,7 @@ impl Link {
         self.stalls.store(0, Ordering::Relaxed);
     }
 
-    /// Counts a deadline that has passed. Returns whether the server now counts as failing.
+    /// Counts a timeout. Returns whether the server now counts as failing.
     pub(super) fn has_stalled_too_often(&self) -> bool {
         self.stalls.fetch_add(1, Ordering::Relaxed) + 1 >= STALLS
     }
@@ -184,8 +184,8 @@ impl Link {
         Ok(self.connect(rounds).await?.0.send(commands).await)
     }
 
-    /// A connection that ends may take earlier replies with it, so a command is given up only once it has
-    /// ended a connection of its own.
+    /// Sends a command on a connection of its own. A shared connection can lose earlier replies when it ends, so it
+    /// does not show which command was the cause.
     async fn send_alone(&self, command: &Command) -> Result<Replies, NntpError> {
         Ok(match self.endpoint.open().await?.0.ask(command.clone()).await {
             Ok(reply) => Replies { replies: vec![reply], error: None },

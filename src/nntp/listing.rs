@@ -17,7 +17,7 @@ use crate::protocol::{MessageId, Timestamp};
 use crate::runtime::blocking;
 
 const IN_MEMORY: usize = 1 << 20;
-/// About 24 million Message-IDs.
+/// This holds about 24 million Message-IDs.
 const LARGEST: usize = 1 << 30;
 /// Bytes read back at a time: some 1,400 Message-IDs.
 const CHUNK: u64 = 64 << 10;

@@ -1,14 +1,14 @@
 //! Opening a connection to a plain server, which either serves articles on it or takes them (RFC 3977 §3.4.2).
 //!
-//! INN answers with innd, which takes articles, and hands the connection to nnrpd at `MODE READER`. There is no
-//! way back, and innd refuses that after a login, so the mode is chosen first.
+//! INN answers with innd, which takes articles, and hands the connection to nnrpd at `MODE READER`. The switch is
+//! one-way, and innd refuses it after a login, so the mode is chosen first.
 
 use super::handshake::log_in_by_password;
 use super::{Capabilities, Command, Connection, Endpoint, Greeting, NntpError, Reply, parse_time};
 use crate::protocol::{Network, NodeInfo, Policy, Timestamp};
 use crate::reconcile::Scope;
 
-/// What a connection is for. One to an Unseenet server is good for both.
+/// What a connection is for. An Unseenet server allows both uses on one connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     /// `NEWNEWS`, `ARTICLE`, `DATE` and the like.
@@ -18,7 +18,7 @@ pub enum Mode {
 }
 
 impl Endpoint {
-    /// Goes on from the first `CAPABILITIES`, which gave `offered`.
+    /// Continues the handshake after the first `CAPABILITIES`, which gave `offered`.
     pub(super) async fn enter_mode(
         &self,
         connection: &mut Connection,
@@ -31,7 +31,7 @@ impl Endpoint {
                 return Err(reply.refusal());
             }
         }
-        // Our address may be enough, so what counts is what the server offers afterwards.
+        // Our address may be enough, so later capabilities decide, not the login's result.
         if let Some((user, password)) = &self.credentials.password {
             log_in_by_password(connection, user, password).await?;
         }

@@ -10,12 +10,12 @@ use crate::protocol::{Article, BlobId, GroupId, MessageId, Timestamp, Wildmat, s
 use crate::reconcile::wire;
 use crate::rules::blame::Step;
 
-/// Our own command and its capability. After a first reconciliation with an embedded store, its `NEWNEWS` would
-/// list every manifest again only for the sake of the removals among them.
+/// Our own command and capability, which lists an embedded store's removals. After a first reconciliation, `NEWNEWS`
+/// would list every manifest again just to reveal them.
 pub const REMOVALS: &str = "XINSTEP-REMOVALS";
 /// The most groups in one `XUN-MANIFESTS` (UN-RFC 0041 §2).
 const LOOKUP_GROUPS: usize = 256;
-/// Of a group's manifests, this many of the latest are read where the server cannot name the current one.
+/// Without `XUN-MANIFESTS`, this many of a group's latest manifests are read to find the current one.
 const CANDIDATES: usize = 4;
 
 type Held<'a> = dyn Fn(&GroupId) -> Option<MessageId> + Sync + 'a;
@@ -56,7 +56,7 @@ impl Link {
 
     /// `ARTICLE` for each ID, with None for one that the server does not have.
     ///
-    /// From a reply that names another article on, the batch counts as unanswered.
+    /// If a reply names the wrong article, the rest of the batch counts as unanswered.
     pub async fn articles(&self, ids: &[&MessageId]) -> Answers<Option<Bytes>> {
         let commands: Vec<_> =
             ids.iter().map(|id| Command::about("ARTICLE", id).with_article(self.largest_article())).collect();
@@ -67,7 +67,7 @@ impl Link {
         });
         if let Some(slipped) = slipped {
             self.hang_up().await;
-            // The slip may lie anywhere after the last article that came in its place.
+            // The replies may be out of step from anywhere after the last correct article.
             let is_article =
                 |outcome: &Result<Reply, Lost>| outcome.as_ref().is_ok_and(|reply| reply.code == 220);
             let sound = answers.outcomes[..slipped].iter().rposition(is_article).map_or(0, |last| last + 1);
@@ -105,7 +105,7 @@ impl Link {
         self.manifests_unless(groups, &|_| None).await
     }
 
-    /// The same, where the server need not send those whose ID `held` gives.
+    /// Like [`Self::manifests`], but the server may omit those whose ID `held` gives.
     pub async fn manifests_unless(
         &self,
         groups: &[GroupId],
@@ -139,7 +139,7 @@ impl Link {
                 self.pace_lookup().await;
             }
             let reply = self.one(Command::manifests(&groups[found.len()..], held)).await?.expect(296)?;
-            // From the first 431 on, the answer was full and the rest must be asked for again.
+            // A 431 means that the answer was full, so the rest is asked for again.
             let answered = reply.parts.iter().take_while(|part| part.code != 431).count();
             if answered == 0 {
                 return Err(reply.parts[0].unexpected());
@@ -223,7 +223,7 @@ fn ask_for_header(groups: &[GroupId], header: &str) -> Vec<Command> {
     groups.iter().flat_map(|group| [Command::new("GROUP", group), all.clone()]).collect()
 }
 
-/// Each group's block from the replies to [`ask_for_header`].
+/// Extracts each group's block from the replies to [`ask_for_header`].
 fn header_blocks(replies: &[Reply]) -> impl Iterator<Item = Bytes> {
     replies.chunks(2).map(|pair| if pair[0].code == 211 { pair[1].body.clone() } else { Bytes::new() })
 }

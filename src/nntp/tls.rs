@@ -39,7 +39,7 @@ pub(super) async fn secure(
     TlsConnector::from(Arc::new(config)).connect(name, socket).await.map_err(failed)
 }
 
-/// Done for each connection, so that a replaced file needs no restart.
+/// Reads `ca_file`. Each connection does so, so that replacing the file needs no restart.
 fn read(path: &Path) -> Result<Arc<RootCertStore>, NntpError> {
     let unusable = |cause: String| NntpError::Tls(format!("{}: {cause}", path.display()));
     let certificates = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
@@ -53,7 +53,7 @@ fn roots(certificates: Vec<CertificateDer<'_>>) -> Arc<RootCertStore> {
     Arc::new(roots)
 }
 
-/// The error may quote names from the server's certificate.
+/// Escapes the error, which may quote the server's certificate.
 fn failed(error: impl ToString) -> NntpError {
     NntpError::Tls(harmless(error.to_string()))
 }

@@ -1,6 +1,6 @@
 //! The articles that reached a home server lately and have been queued for the peers.
 //!
-//! We hear of one article in up to three ways; this is what makes it go out once.
+//! We hear of an article in up to three ways, and this record makes it go out only once.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,11 +10,11 @@ use crate::protocol::{MessageId, Timestamp};
 /// When and from where an article came.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Arrival {
-    /// The peer from which the engine took it. None if home got it by another way.
+    /// The peer from which the engine took the article, or None if home got it another way.
     pub source: Option<String>,
-    /// When the engine first saw it.
+    /// When the engine first saw the article.
     pub at: Timestamp,
-    /// When home last listed it as new.
+    /// When home last listed the article as new.
     pub listed: Timestamp,
 }
 

@@ -1,13 +1,13 @@
-//! What lies where in the [`super::Spool`], in the order of writing. Replaying it rebuilds the embedded store.
+//! The location of each article in the [`super::Spool`], in write order. Replaying it rebuilds the embedded store.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Location, Store, StoreError, decode, encode, walk};
 use crate::protocol::Timestamp;
 
-/// Records in one value: about 1 KiB. sled keeps some thousand pages in memory, however large they are.
+/// A value holds about 1 KiB, since sled caches some thousand pages whatever their size.
 const RECORDS_PER_VALUE: usize = 16;
-/// Begins the keys of the counts, which so sort after all records.
+/// This key prefix sorts the counts after all records.
 const COUNT: u8 = 0xff;
 
 fn count_key(segment: u32) -> Vec<u8> {
@@ -17,13 +17,13 @@ fn count_key(segment: u32) -> Vec<u8> {
 /// One stored article. `G` is the text of its Group ID, borrowed when reading.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct CatalogRecord<G> {
-    /// Its packed Message-ID.
+    /// The article's packed Message-ID.
     pub id: [u8; 20],
-    /// Its group.
+    /// The article's Group ID.
     pub group: G,
-    /// Where it lies.
+    /// The article's location in the spool.
     pub location: Location,
-    /// When it arrived.
+    /// When the article arrived.
     pub received: Timestamp,
     /// When a manifest expires. None for a removal, which stays for ever.
     pub expires: Option<Timestamp>,
@@ -36,7 +36,7 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// Opens or creates it.
+    /// Opens or creates the catalog.
     pub fn open(store: &Store) -> Result<Self, StoreError> {
         Ok(Self { store: store.clone(), tree: store.tree("catalog")? })
     }
@@ -44,7 +44,7 @@ impl Catalog {
     /// Adds records whose articles are on disk.
     pub fn append(&self, records: &[CatalogRecord<String>]) -> Result<(), StoreError> {
         let by_segment = records.chunk_by(|a, b| a.location.segment() == b.location.segment());
-        // Room was made sure of when the articles were written; these few bytes must not be left out.
+        // Free space was checked when the articles were written, and their records must not be refused now.
         self.store.guarded(|| {
             for records in by_segment {
                 let (segment, mut batch) = (records[0].location.segment(), sled::Batch::default());
@@ -68,8 +68,8 @@ impl Catalog {
         })
     }
 
-    /// Like [`Self::scan`], while nothing is being written. Fails if records have gone missing, which sled
-    /// does not report.
+    /// Like [`Self::scan`], but fails if records are missing, which sled does not report. Nothing may be written
+    /// meanwhile.
     pub fn replay(&self, segment: u32, mut visit: impl FnMut(CatalogRecord<&str>)) -> Result<(), StoreError> {
         let mut found = 0;
         self.scan(segment, |record| {
@@ -105,7 +105,7 @@ impl Catalog {
     /// Forgets the records of one segment.
     pub fn forget(&self, segment: u32) -> Result<(), StoreError> {
         self.store.guarded(|| {
-            // First, so that what a crash leaves of the records does not look like damage.
+            // The count goes first, so that a crash midway does not look like damage.
             self.tree.remove(count_key(segment))?;
             Ok(self.packs(segment).try_for_each(|pack| self.tree.remove(pack?.0).map(drop))?)
         })

@@ -1,4 +1,4 @@
-//! Opening sled's database, after clearing up what a kill may have left of the last opening.
+//! Opening sled's database, after removing files that a kill left unfinished.
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
@@ -35,7 +35,7 @@ impl DatabaseFile {
         self.ensure_in_place()
     }
 
-    /// Writes to a file that was deleted or moved succeed, but the next start would not find them.
+    /// Fails if the file was deleted or moved: writes would succeed, but the next start would not find them.
     pub fn ensure_in_place(&self) -> Result<(), StoreError> {
         let open = self.file.metadata()?;
         match fs::metadata(&self.path) {
@@ -70,7 +70,7 @@ pub(super) fn is_new(path: &Path) -> bool {
     !fs::metadata(path.join("db")).is_ok_and(|db| db.len() > 0)
 }
 
-/// sled would take these files for finished ones, and then report corruption.
+/// Removes half-written files, which sled would report as corruption.
 fn remove_unfinished_files(path: &Path) -> Result<(), StoreError> {
     for file in fs::read_dir(path)?.flatten() {
         let name = file.file_name();

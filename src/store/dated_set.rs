@@ -20,12 +20,12 @@ impl<T: Serialize + DeserializeOwned> DatedSet<T> {
         Ok(Self { store: store.clone(), tree: store.tree(name)?, members: PhantomData })
     }
 
-    /// Whether it has no members.
+    /// Whether the set is empty.
     pub fn is_empty(&self) -> bool {
         self.tree.is_empty()
     }
 
-    /// Whether it has this member.
+    /// Whether the set has this member.
     pub fn contains(&self, member: &T) -> Result<bool, StoreError> {
         self.store.guarded(|| Ok(self.tree.contains_key(encode(member))?))
     }

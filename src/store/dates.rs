@@ -9,31 +9,31 @@ use crate::repair::Digest;
 /// What is known of one article.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dated {
-    /// Its Message-ID.
+    /// The article's Message-ID.
     pub id: MessageId,
-    /// Its `Date`.
+    /// The article's `Date`.
     pub date: Timestamp,
-    /// Its `Newsgroups`.
+    /// The article's `Newsgroups`.
     pub groups: String,
-    /// False for one that home has withdrawn, or that must not leave it. It is neither served nor fetched again.
+    /// False if home has withdrawn the article or keeps it local. It is then neither served nor fetched again.
     pub is_shared: bool,
-    /// When it was recorded.
+    /// When this record was made.
     pub since: Timestamp,
 }
 
-/// The records.
+/// The records, by Message-ID digest.
 pub struct Dates {
     store: Store,
     tree: sled::Tree,
 }
 
 impl Dates {
-    /// Opens or creates them.
+    /// Opens or creates the records.
     pub fn open(store: &Store) -> Result<Self, StoreError> {
         Ok(Self { store: store.clone(), tree: store.tree("dates")? })
     }
 
-    /// One record.
+    /// Reads one article's record.
     pub fn get(&self, id: &Digest) -> Result<Option<Dated>, StoreError> {
         self.store.guarded(|| self.tree.get(id.0)?.map(|value| decode(&value)).transpose())
     }

@@ -9,7 +9,7 @@ use super::StoreError;
 
 const STATE: &str = "state";
 const MARK: &str = "DAMAGED";
-/// Lies in a damaged store until its intact parts have been taken over.
+/// This file marks a damaged store that has not been salvaged yet.
 const UNSALVAGED: &str = "UNSALVAGED";
 const MOVED_ASIDE: &str = "state.damaged-";
 
@@ -36,7 +36,7 @@ impl Directory {
     }
 
     pub fn has_state(path: &Path) -> bool {
-        // A directory that may not be read is there, and opening it gives the error.
+        // An unreadable directory counts as present, so that opening it reports the error.
         path.join(STATE).try_exists().unwrap_or(true)
     }
 
@@ -52,7 +52,7 @@ impl Directory {
         if fs4::available_space(&self.path)? < bytes { Err(StoreError::Full) } else { Ok(()) }
     }
 
-    /// Leaves word for the next opening. If that fails, the same damage will be met again.
+    /// Marks the store as damaged for the next opening. If that fails, the damage is found again.
     pub fn mark_damaged(&self, cause: &str) {
         let _ = fs::write(self.state().join(MARK), cause);
     }

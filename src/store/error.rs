@@ -10,19 +10,19 @@ pub enum StoreError {
     /// Another process has the data directory.
     #[error("another instep is using {}", .0.display())]
     InUse(PathBuf),
-    /// No room. Nothing is damaged, and work goes on once there is.
+    /// The disk is full. Nothing is damaged, and work resumes once there is room.
     #[error("the disk of the data directory is full; work resumes once 32 MiB are free")]
     Full,
-    /// Stored data does not read back. The next opening moves it aside.
+    /// Stored data is corrupt. The next opening moves it aside.
     #[error("the store is damaged: {0}")]
     Damaged(String),
     /// The store's file is no longer where the next start would look for it.
     #[error("{} has been deleted or moved while the engine was running", .0.display())]
     Vanished(PathBuf),
-    /// A later version wrote the store.
+    /// A later version of instep wrote the store.
     #[error("the store has format {0}, which this version of instep does not know; upgrade instep")]
     Format(u32),
-    /// Any other refusal by the system.
+    /// Any other I/O error.
     #[error("cannot use the data directory: {0}")]
     Io(Arc<io::Error>),
 }

@@ -1,6 +1,6 @@
 //! The saved copy of a home server's index, which spares the server a full listing at each start.
 //!
-//! It may be out of date or incomplete at no risk, since the index is checked against home before use.
+//! The copy may safely be stale or incomplete, since the index is checked against home before use.
 
 use std::collections::BTreeSet;
 

@@ -23,12 +23,12 @@ pub struct Interests {
 }
 
 impl Interests {
-    /// Opens or creates them.
+    /// Opens or creates the interests.
     pub fn open(store: &Store) -> Result<Self, StoreError> {
         Ok(Self { store: store.clone(), tree: store.tree(TREE)? })
     }
 
-    /// All of them.
+    /// All stored interests.
     pub fn all(&self) -> impl Iterator<Item = Result<(GroupId, Interest), StoreError>> {
         self.tree.iter().map(|pair| {
             self.store.guarded(|| {
@@ -38,7 +38,7 @@ impl Interests {
         })
     }
 
-    /// Sets or, with None, ends each.
+    /// Sets each group's interest; None removes it.
     pub fn set(&self, changes: &[(GroupId, Option<Interest>)]) -> Result<(), StoreError> {
         let set = |(group, interest): &(GroupId, Option<Interest>)| match interest {
             Some(interest) => self.tree.insert(encode(group), encode(interest)).map(drop),

@@ -23,7 +23,7 @@ fn upgrade_ledger(store: &Store, slot: &Slot, direction: Direction) -> Result<()
     ledger.revise(|entry: Entry| Some(entry.upgraded_from_format_1()))
 }
 
-/// postcard reads a zero as 0, false or None, and ignores those that are left over.
+/// Appends zeros, which postcard reads as 0, false or None. It ignores any that are left over.
 fn with_empty_fields(stored: &[u8]) -> Vec<u8> {
     [stored, &[0; 3]].concat()
 }

@@ -1,7 +1,7 @@
-//! Notices a database that has gone back in time.
+//! Detecting a database that has lost its latest writes.
 //!
-//! sled takes damage in its log for the log's end, and opens without a word as it was before that point, or
-//! empty. So each sync is counted twice: in the database, and once that is on disk, in a file beside it.
+//! sled takes damage in its log for the log's end, and silently opens an older state or an empty one. So each sync is
+//! counted twice: in the database, and once that is on disk, in a file beside it.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -13,7 +13,7 @@ const NAME: &str = "milestone";
 
 /// The number of syncs so far.
 pub(super) struct Milestone {
-    /// Never synced: a count that lags behind raises no false alarm.
+    /// This file is never synced, since a count that lags raises no false alarm.
     file: File,
     count: u64,
 }
@@ -31,12 +31,12 @@ impl Milestone {
             )));
         }
         let milestone = Self { file, count };
-        // Takes the file's block now, while there is known to be room.
+        // Allocate the file's block now, while there is known to be room.
         milestone.note()?;
         Ok(milestone)
     }
 
-    /// Counts one more, around the `sync` that puts `db` on disk.
+    /// Counts a sync: in `db` before `sync` runs, and in the file after it.
     pub fn pass(
         &mut self,
         db: &sled::Db,
@@ -53,7 +53,7 @@ impl Milestone {
     }
 }
 
-/// None if the file is new, or is itself damaged.
+/// Reads the count. None means a new or damaged file.
 fn read(file: &File) -> Option<u64> {
     let mut words = [[0; 8]; 2];
     file.read_exact_at(words.as_flattened_mut(), 0).ok()?;

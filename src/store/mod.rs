@@ -51,7 +51,7 @@ const FORMAT_NAME: &str = "format";
 /// sled does not survive a failed write, so writing stops while less than this is free.
 const RESERVE_BYTES: u64 = 32 << 20;
 
-/// Work that is owed after a loss. It stays noted until it has been done.
+/// Recovery work that is pending after a loss. It stays on record until done.
 #[derive(Clone, Copy, Debug)]
 pub enum Flag {
     /// Backlogs may lack entries, so all that home has received within its retention is offered again.
@@ -81,7 +81,7 @@ struct Inner {
     milestone: Mutex<Milestone>,
     broken: CancellationToken,
     fault: Mutex<Option<StoreError>>,
-    // Last, so that the lock outlasts the database.
+    // This field is last, so that the lock outlasts the database.
     directory: Directory,
 }
 
@@ -143,17 +143,17 @@ impl Store {
         self.write(|| Ok(self.0.db.insert(name, encode(value)).map(drop)?))
     }
 
-    /// Notes that work is owed.
+    /// Records that the flag's work is pending.
     pub fn raise(&self, flag: Flag) -> Result<(), StoreError> {
         self.put(flag.name(), &())
     }
 
-    /// Whether that work is still owed.
+    /// Whether the flag's work is pending.
     pub fn is_raised(&self, flag: Flag) -> Result<bool, StoreError> {
         Ok(self.get::<()>(flag.name())?.is_some())
     }
 
-    /// Notes that it has been done.
+    /// Records that the flag's work is done.
     pub fn lower(&self, flag: Flag) -> Result<(), StoreError> {
         self.remove(flag.name())
     }
@@ -165,7 +165,7 @@ impl Store {
             db.flush()?;
             db_file.sync()
         };
-        // Counting is a write too, and is not worth the reserve.
+        // Counting the sync is a write too, so it is skipped when the disk is nearly full.
         let has_room = self.0.directory.ensure_room(RESERVE_BYTES).is_ok();
         self.guarded(|| if has_room { milestone.lock().pass(db, sync) } else { sync() })
     }
@@ -213,8 +213,8 @@ impl Store {
         self.guarded(work)
     }
 
-    /// Runs `work`, and notes a failure. Nothing runs after one: sled's state is then unknown, and a sync that
-    /// is repeated reports success for what the failed one has dropped.
+    /// Runs `work` and records a failure, after which nothing more runs: sled's state is then unknown, and a retried
+    /// sync would report success for data that the failed one dropped.
     fn guarded<T>(&self, work: impl FnOnce() -> Result<T, StoreError>) -> Result<T, StoreError> {
         if self.0.broken.is_cancelled()
             && let Some(fault) = self.0.fault.lock().clone()
@@ -222,7 +222,7 @@ impl Store {
             return Err(fault);
         }
         work().inspect_err(|error| {
-            // Only the first is believed, since others may be its consequences.
+            // Only the first error is kept, since later ones may follow from it.
             self.0.fault.lock().get_or_insert_with(|| {
                 if let StoreError::Damaged(cause) = error {
                     self.0.directory.mark_damaged(cause);
@@ -236,7 +236,7 @@ impl Store {
 
 /// The entries from `start` on for as long as their keys pass `is_inside`, each looked up afresh.
 ///
-/// sled trims its cache only every 16,000 page accesses or so. Its own iterator makes one for each page, and so
+/// sled trims its cache only every 16,000 page accesses or so. Its own iterator makes one access per page, and so
 /// leaves a whole tree of large values in memory.
 fn walk(
     tree: &sled::Tree,

@@ -14,12 +14,12 @@ const GRACE: Timestamp = 7 * DAY;
 pub struct Slot(pub(super) String);
 
 impl Slot {
-    /// The name of the peer's schedule and last results.
+    /// The store key of the peer's schedule and last results.
     pub fn record_name(&self) -> String {
         format!("peer/{}", self.0)
     }
 
-    /// The name of what its reconciliations have shown of home's completeness.
+    /// The store key of home's completeness against the peer.
     pub fn completeness_name(&self) -> String {
         format!("completeness/{}", self.0)
     }
@@ -28,11 +28,11 @@ impl Slot {
 /// What a peer is recognised by.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
-    /// Its name in the configuration.
+    /// The peer's name in the configuration.
     pub name: String,
-    /// Its node key.
+    /// The peer's node key.
     pub key: Option<String>,
-    /// Where it listens.
+    /// The peer's address.
     pub address: String,
 }
 
@@ -40,7 +40,7 @@ pub struct Identity {
 struct Member {
     slot: Slot,
     identity: Identity,
-    /// When it was first missing from the configuration.
+    /// When the peer was first missing from the configuration.
     removed_at: Option<Timestamp>,
 }
 
@@ -51,12 +51,12 @@ pub struct Roster {
 }
 
 impl Roster {
-    /// Opens or creates it.
+    /// Opens or creates the roster.
     pub fn open(store: &Store) -> Result<Self, StoreError> {
         Ok(Self { store: store.clone(), tree: store.tree(TREE)? })
     }
 
-    /// Makes these the peers, and gives each one's slot. Logs what is to become of the others' backlogs.
+    /// Records the configured peers and returns their slots. Warns of removed peers that have a backlog.
     pub fn seat(&self, peers: &[Identity], now: Timestamp) -> Result<Vec<Slot>, StoreError> {
         let known = self.members()?;
         let places = recognise(peers, &known.iter().map(|member| &member.identity).collect::<Vec<_>>());
@@ -118,7 +118,7 @@ impl Roster {
         Ok(())
     }
 
-    /// Enters a peer of which only the name is known, unless its slot is entered already.
+    /// Adds a peer of which only the name is known, unless its slot exists.
     pub(super) fn enter(&self, name: &str) -> Result<(), StoreError> {
         let (slot, identity) = (Slot(name.into()), Identity { name: name.into(), ..Identity::default() });
         if self.is_taken(&slot)? { Ok(()) } else { self.put(&Member { slot, identity, removed_at: None }) }
@@ -149,15 +149,15 @@ impl Roster {
     }
 }
 
-/// For each peer, its place among the `known` ones. The surest signs are tried first.
+/// Finds each peer's index in `known`. The most reliable matches are tried first.
 fn recognise(peers: &[Identity], known: &[&Identity]) -> Vec<Option<usize>> {
     let signs: [fn(&Identity, &Identity) -> bool; 5] = [
         |a, b| a.key.is_some() && a.key == b.key,
         |a, b| a.name == b.name && a.address == b.address,
-        // Two keys that differ show another server at the old address.
+        // Different keys mean another server at the old address.
         |a, b| a.address == b.address && (a.key.is_none() || b.key.is_none()),
         |a, b| a.name == b.name,
-        // Format 1 stored only names, so a peer that is renamed at the upgrade shows no other sign.
+        // Format 1 stored only names, so a peer renamed at the upgrade matches nothing else.
         |_, known| known.address.is_empty(),
     ];
     let mut places = vec![None; peers.len()];

@@ -1,4 +1,4 @@
-//! Taking over from a damaged store all that still reads back and that nobody else can give us again.
+//! Copying from a damaged store what is still readable and cannot be fetched again.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -8,7 +8,7 @@ use std::path::Path;
 use super::{Direction, FORMAT_NAME, Flag, Ledger, Store, StoreError};
 use super::{database, decode, directory, interests, migration, roster, sets, spool};
 
-/// Salvages each damaged store that has not been yet. A crash makes the next opening repeat this.
+/// Salvages the damaged stores that still need it. After a crash, the next opening repeats this.
 pub(super) fn run(store: &Store) -> Result<(), StoreError> {
     for damaged in store.0.directory.unsalvaged() {
         link_articles(store, &damaged)?;
@@ -31,7 +31,7 @@ pub(super) fn run(store: &Store) -> Result<(), StoreError> {
     Ok(())
 }
 
-/// The files are linked, since a copy of millions of articles might not fit on the disk.
+/// Hard-links the article files, since copies of millions of articles might not fit on the disk.
 fn link_articles(store: &Store, damaged: &Path) -> Result<(), StoreError> {
     let Ok(files) = fs::read_dir(damaged.join(spool::DIRECTORY)) else { return Ok(()) };
     let target = store.path(spool::DIRECTORY);
@@ -46,7 +46,7 @@ fn link_articles(store: &Store, damaged: &Path) -> Result<(), StoreError> {
     store.raise(Flag::CatalogLost)
 }
 
-/// Returns the damaged store's format, if its database opens. Only a failure of the new store is an error.
+/// Copies the wanted trees, and returns the old format if readable. Only the new store's failures are errors.
 fn copy_trees(store: &Store, damaged: &Path) -> Result<Option<u32>, StoreError> {
     let Ok(old) = database::open_unchecked(damaged) else { return Ok(None) };
     let backlogs = format!("{}/", Direction::Out.label());

@@ -8,7 +8,7 @@ pub(super) const HANDING_IN: &str = "handing_in";
 
 /// Each set, opened once.
 pub struct Sets {
-    /// The articles that home's feed has offered, where only those may leave.
+    /// The articles that home's feed has offered. With INN's live feed, only these may leave.
     pub fed: DatedSet<MessageId>,
     /// The removals that are on their way to home and not yet queued for the peers, with the sender's name.
     pub handing_in: DatedSet<(MessageId, Option<String>)>,
@@ -17,7 +17,7 @@ pub struct Sets {
 }
 
 impl Sets {
-    /// Opens or creates them.
+    /// Opens or creates the sets.
     pub fn open(store: &Store) -> Result<Self, StoreError> {
         Ok(Self {
             fed: DatedSet::open(store, FED)?,

@@ -1,7 +1,7 @@
 //! The embedded store's articles, appended to plain files.
 //!
 //! sled loses values of 64 KiB in a power cut, and reads sixteen values to return one. So it holds only the
-//! [`super::Catalog`], and an article counts as stored once that names it.
+//! [`super::Catalog`], and an article counts as stored once the catalog lists it.
 
 use std::fs::{self, File};
 use std::io::IoSliceMut;
@@ -35,12 +35,12 @@ impl Location {
         Self(packed.to_be_bytes())
     }
 
-    /// The number of its file.
+    /// The number of the article's segment.
     pub fn segment(self) -> u32 {
         (u64::from_be_bytes(self.0) >> (OFFSET_BITS + BLOCKS_BITS)) as u32
     }
 
-    /// The bytes that it takes up, rounded up.
+    /// The bytes that the article takes up, rounded up to whole blocks.
     pub fn size(self) -> u64 {
         u64::from(self.0[7]) * BLOCK as u64
     }
@@ -66,7 +66,7 @@ pub struct Spool {
 }
 
 impl Spool {
-    /// Opens or creates it.
+    /// Opens or creates the spool.
     pub fn open(store: &Store) -> Result<Self, StoreError> {
         let path = store.path(DIRECTORY);
         fs::create_dir_all(&path)?;
@@ -82,12 +82,12 @@ impl Spool {
             .collect())
     }
 
-    /// Opens a segment, which is made if need be. Fails if it has lost its end or gone missing.
+    /// Opens or creates a segment. Fails if its file was truncated or lost.
     pub fn segment(&self, number: u32) -> Result<Segment, StoreError> {
         let file =
             File::options().read(true).write(true).create(true).truncate(false).open(self.file(number))?;
         File::open(&self.path)?.sync_all()?;
-        // Appending to such a one would put new articles where the catalog expects the old.
+        // Appending to a truncated file would put new articles where the catalog expects old ones.
         let (length, synced) = (file.metadata()?.len(), self.store.get(&length_name(number))?.unwrap_or(0));
         if length < synced {
             let cause = format!("segment {number} has {length} of its {synced} bytes");
@@ -98,7 +98,7 @@ impl Spool {
 
     /// Deletes a segment. Readers that have it open can finish.
     pub fn delete(&self, number: u32) -> Result<(), StoreError> {
-        // First, or after a crash a new segment of this number would seem to have lost its end.
+        // The length goes first, or after a crash a new segment of this number would seem truncated.
         self.store.guarded(|| Ok(self.store.0.db.remove(length_name(number))?))?;
         self.store.sync()?;
         Ok(fs::remove_file(self.file(number))?)
@@ -124,7 +124,7 @@ pub struct Segment {
 }
 
 impl Segment {
-    /// Its number.
+    /// The segment's number.
     pub fn number(&self) -> u32 {
         self.number
     }
@@ -151,12 +151,12 @@ impl Segment {
         Ok(locations)
     }
 
-    /// A failure here harms nothing that is stored, so the store stays open for reading.
+    /// Writes at `start`. A failure harms nothing stored, so the store stays open for reading.
     fn write(&self, bytes: &[u8], start: u64) -> Result<(), StoreError> {
         let written = self.file.write_all_at(bytes, start).map_err(StoreError::from);
         let was_failing = self.is_failing.swap(written.is_err(), Ordering::Relaxed);
         written.inspect_err(|error| {
-            // This only gives back space: the catalog never names what a failed write leaves behind.
+            // Truncating only frees space: the catalog never lists what a failed write leaves.
             let _ = self.file.set_len(start);
             if !was_failing {
                 tracing::error!("cannot store articles: {error}");
@@ -164,7 +164,7 @@ impl Segment {
         })
     }
 
-    /// Reads an article back if the system has it in memory, and so without blocking.
+    /// Reads an article without blocking, if it is in the page cache.
     pub fn read_cached(&self, location: Location) -> Option<Bytes> {
         let mut record = vec![0; location.size() as usize];
         let count = preadv2(

@@ -18,7 +18,7 @@ use crate::reconcile::completeness::{Completeness, RUNS_APART, Shortfall, Subjec
 pub(super) struct Judgement {
     pub verdict: Completeness,
     pub shortfall: Shortfall,
-    /// For the first server's operator.
+    /// A message for the first server's operator.
     pub note: Option<String>,
 }
 
@@ -65,7 +65,7 @@ pub(super) fn judge(node: &Greeting, earlier: &Run, this: &Run, their_items: u64
         .for_each(|&key| *ranges.entry(prefix(key)).or_default() += 1);
     let groups: Vec<_> =
         this.groups.iter().filter(|group| earlier.groups.contains(group)).map(GroupId::as_str).collect();
-    // Without fetching articles, nothing shows which of the items its policy refuses.
+    // `items_by_policy` stays 0, since only the articles would show what the node's policy refuses.
     let shortfall = Shortfall {
         their_items,
         items: ranges.values().sum(),

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use crate::store::Location;
 
 const LIST_BITS: usize = 14;
-/// Lists grow by this many entries.
+/// A full list grows by this many entries.
 const GROWTH: usize = 16;
 
 type Id = [u8; 20];
@@ -19,13 +19,13 @@ fn list_of(id: &Id) -> usize {
     usize::from(u16::from_be_bytes([id[0], id[1]])) >> (16 - LIST_BITS)
 }
 
-/// Comparing this is quicker than comparing bytes.
+/// Returns a sort key that compares faster than the ID's bytes.
 fn rank(id: &Id) -> (u128, [u8; 4]) {
     let [leading @ .., a, b, c, d] = *id;
     (u128::from_be_bytes(leading), [a, b, c, d])
 }
 
-/// Locations that are being gathered, in any order.
+/// Locations that are collected in any order, to be sorted once.
 pub(super) struct Unsorted(Locations);
 
 impl Unsorted {
@@ -52,7 +52,7 @@ impl Locations {
         self.find(id).ok().map(|at| self.0[list_of(id)][at].1)
     }
 
-    /// The ID must be absent.
+    /// Adds an ID, which must be absent.
     pub fn insert(&mut self, id: Id, location: Location) {
         let (Ok(at) | Err(at)) = self.find(&id);
         self.list_with_room(&id).insert(at, (id, location));

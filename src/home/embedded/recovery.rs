@@ -1,4 +1,4 @@
-//! Making the catalog anew from the files of articles, after damage to either.
+//! Rebuilding the catalog from the article files, after damage to either.
 
 use rayon::prelude::*;
 
@@ -20,7 +20,7 @@ pub(super) fn rebuild_catalog(
     for number in spool.numbers()? {
         let segment = spool.segment(number)?;
         let received = segment.modified()?;
-        // What looks like a record behind a damaged one may be part of that one's text, so each is checked.
+        // After damage, part of an article's text can pass for a record, so each article is verified.
         let record = |(location, raw)| {
             let article = check(raw, &policy, key_bound, now).ok()?;
             let is_removal = article.kind() == Kind::Removal;

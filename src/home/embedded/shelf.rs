@@ -1,4 +1,4 @@
-//! The embedded store's articles on their way to and from the disk.
+//! Reading and writing the embedded store's articles.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ const UNFLUSHED: usize = 16_384;
 pub(super) struct Shelf {
     pub index: RwLock<Index>,
     pub tables: RwLock<Tables>,
-    /// Held while changing anything.
+    /// Every change to the store holds this lock.
     pub writer: Mutex<Writer>,
     pub spool: Spool,
     pub catalog: Catalog,
@@ -25,7 +25,7 @@ pub(super) struct Shelf {
 
 pub(super) struct Writer {
     pub segment: Arc<Segment>,
-    /// Records whose articles may not be on disk yet, and which the catalog must not name before.
+    /// Records kept out of the catalog until their articles are synced to disk.
     unflushed: Vec<CatalogRecord<String>>,
 }
 
@@ -34,7 +34,7 @@ impl Shelf {
         let (spool, catalog) = (Spool::open(store)?, Catalog::open(store)?);
         super::recovery::rebuild_catalog(store, &spool, &catalog, key_bound, now)?;
         let (mut tables, index) = Tables::replay(&catalog, &spool)?;
-        // A crash leaves these: begun but never catalogued, or emptied but not yet deleted.
+        // A crash can leave segments that were never catalogued, or were emptied but not deleted.
         for number in spool.numbers()?.into_iter().filter(|number| !tables.segments.contains_key(number)) {
             spool.delete(number)?;
         }
@@ -73,7 +73,7 @@ impl Shelf {
         self.place(id).map(|(segment, location)| segment.read(location)).transpose()
     }
 
-    /// What [`Self::read`] would give, if that can be had without waiting for the disk.
+    /// Like [`Self::read`], but returns None if it would have to wait for the disk.
     pub fn read_cached(&self, id: &MessageId) -> Option<Option<Bytes>> {
         self.place(id).map_or(Some(None), |(segment, location)| segment.read_cached(location).map(Some))
     }
@@ -109,7 +109,7 @@ impl Shelf {
         Ok(ids)
     }
 
-    /// Writes articles, each with its record but for the location, and makes them take effect.
+    /// Appends articles, fills in their records' locations, and updates the tables and index.
     pub fn store(
         &self,
         writer: &mut Writer,
@@ -146,7 +146,7 @@ impl Shelf {
 
     pub fn flush_with(&self, writer: &mut Writer) -> Result<(), StoreError> {
         if !writer.unflushed.is_empty() {
-            // A crash between these two leaves bytes that nothing names, which is harmless.
+            // A crash between the sync and the append leaves uncatalogued bytes, which is harmless.
             writer.segment.sync()?;
             self.catalog.append(&writer.unflushed)?;
             self.store.sync()?;

@@ -13,7 +13,7 @@ use crate::reconcile::{Index, Item, Key};
 use crate::store::{Catalog, CatalogRecord, Location, Segment, Spool, StoreError};
 
 pub(super) struct Tables {
-    /// The current manifests and the removals.
+    /// The locations of the current manifests and the removals.
     pub locations: Locations,
     pub removals: HashMap<Key, [u8; 20]>,
     pub segments: BTreeMap<u32, SegmentUse>,
@@ -47,7 +47,6 @@ impl SegmentUse {
     }
 }
 
-/// A record while the catalog is being read.
 struct Replayed {
     key: Key,
     id: [u8; 20],
@@ -56,10 +55,10 @@ struct Replayed {
 }
 
 impl Tables {
-    /// Reads the catalog. Of a group's records, the last one holds.
+    /// Reads the catalog. For each group, the last record wins.
     ///
-    /// Applying them one by one would jump about in memory. Sorted into parts by key first, each part fits the
-    /// processor's cache, and the parts can be worked on side by side.
+    /// Applying records one by one would miss the CPU cache. So they are first partitioned by key: each part fits the
+    /// cache, and the parts are processed in parallel.
     pub fn replay(catalog: &Catalog, spool: &Spool) -> Result<(Self, Index), StoreError> {
         let numbers = catalog.segments()?;
         let records: usize = numbers.iter().map(|&number| catalog.count(number)).sum::<Result<_, _>>()?;
@@ -95,7 +94,7 @@ impl Tables {
             removals.extend(record.is_removal.then_some((record.key, record.id)));
         }
         let locations = Mutex::new(Unsorted::with_room_for(parts.iter().map(Vec::len).sum()));
-        // Each part's memory is given back as its share of the index is made.
+        // Each part is freed as soon as it is indexed.
         let index_part = |part: Vec<Replayed>| {
             let mut locations = locations.lock();
             part.iter().for_each(|record| locations.push(record.id, record.location));
@@ -109,7 +108,7 @@ impl Tables {
         Ok((Self { locations: locations.into_inner().sort(), removals, segments, next_expiry }, index))
     }
 
-    /// Whether a record is the one by which its article is now found.
+    /// Whether the record points to its article's current location.
     pub fn is_live<G>(&self, record: &CatalogRecord<G>) -> bool {
         self.locations.get(&record.id) == Some(record.location)
     }
@@ -120,7 +119,7 @@ impl Tables {
         }
     }
 
-    /// Makes a new record take effect.
+    /// Applies a new record to the tables and index.
     pub fn apply(&mut self, index: &mut Index, record: &CatalogRecord<String>) {
         let key = Key::of(&record.group);
         let replaced = index.set(key, record.expires.map(|_| MessageId::from_packed(record.id)));

@@ -5,7 +5,6 @@ use crate::protocol::Timestamp;
 use crate::reconcile::Key;
 use crate::store::{CatalogRecord, StoreError};
 
-/// Articles moved at a time.
 const MOVED_AT_ONCE: usize = 512;
 
 impl Shelf {
@@ -13,7 +12,7 @@ impl Shelf {
         self.tables.read().next_expiry <= now
     }
 
-    /// Takes out the manifests whose time has come. This needs no record: a replay comes to the same end.
+    /// Removes expired manifests. Nothing is recorded, since loading the catalog expires them again.
     pub fn expire(&self, now: Timestamp) -> Result<(), StoreError> {
         if !self.has_expired(now) {
             return Ok(());

@@ -1,4 +1,4 @@
-//! Making a ledger's counts and queues agree with its entries again. sled can lose values without a word.
+//! Repairing a ledger's counts and queues from its entries, since sled can lose values silently.
 
 use super::{DUE, ENTRY, Ledger, TOTALS, Totals, due_key, entry_key};
 use crate::protocol::MessageId;
@@ -6,12 +6,12 @@ use crate::rules::Entry;
 use crate::store::{StoreError, decode, encode};
 
 impl Ledger {
-    /// Returns whether anything was wrong, in which case entries may be lost. Writers wait meanwhile.
+    /// Repairs the ledger, blocking writers. Returns whether anything was wrong, in which case entries may be lost.
     pub fn mend(&self) -> Result<bool, StoreError> {
         self.rebuild(|stored| decode(stored).ok())
     }
 
-    /// Like [`Self::mend`], and rewrites the entries that `read` gives in another form than the stored one.
+    /// Like [`Self::mend`], but decodes entries with `read` and rewrites those that change.
     pub(in crate::store) fn rebuild(
         &self,
         read: impl Fn(&[u8]) -> Option<Entry>,
@@ -31,7 +31,7 @@ impl Ledger {
         })
     }
 
-    /// Removes the places in the queues that belong to no entry. A lost entry is made anew from its place.
+    /// Removes queue keys that match no entry, and recreates lost entries from their queue keys.
     fn mend_queues(&self, read: impl Fn(&[u8]) -> Option<Entry>) -> Result<bool, StoreError> {
         let mut has_changed = false;
         for pair in self.tree.scan_prefix([DUE]) {
@@ -53,7 +53,7 @@ impl Ledger {
         Ok(has_changed)
     }
 
-    /// Counts the entries that can be read, drops the others, and gives each waiting one its place in a queue.
+    /// Counts the readable entries, drops the others, and makes sure that each waiting one is queued.
     fn count_entries(
         &self,
         read: impl Fn(&[u8]) -> Option<Entry>,

@@ -1,4 +1,4 @@
-//! What is open or was declined between us and one peer, in one direction.
+//! The articles that wait or were declined between us and one peer, in one direction.
 //!
 //! An entry leaves only after its final reply, so a crash repeats work and never loses it.
 
@@ -33,7 +33,7 @@ pub enum Direction {
 }
 
 impl Direction {
-    /// A word for metrics and reports.
+    /// The label for metrics and reports.
     pub fn label(self) -> &'static str {
         match self {
             Self::In => "in",
@@ -61,9 +61,9 @@ fn entry_key(id: &MessageId) -> Vec<u8> {
 /// A ledger's running counts, stored together with each change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
-    /// Entries by reason.
+    /// The number of entries for each reason.
     pub counts: BTreeMap<Reason, u64>,
-    /// Key-bound manifests were left out, for a reconciliation to find.
+    /// Whether key-bound manifests were left out, for a reconciliation to find.
     pub overflowed: bool,
     sequence: u64,
 }
@@ -74,7 +74,7 @@ impl Totals {
         self.counts.keys().any(|reason| reason.is_server_failure())
     }
 
-    /// Entries to which nobody has said no.
+    /// The number of entries that wait and have not been declined.
     pub fn backlog(&self) -> u64 {
         self.counts.iter().filter(|(reason, _)| reason.is_backlog()).map(|(_, count)| count).sum()
     }
@@ -84,7 +84,7 @@ impl Totals {
 pub struct Ledger {
     store: Store,
     tree: sled::Tree,
-    /// Held while writing.
+    /// Every write holds this lock.
     writer: Mutex<()>,
     /// The totals and the earliest due time, for callers that must not wait for the disk.
     summary: Mutex<(Totals, Option<Timestamp>)>,
@@ -92,7 +92,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Opens or creates it. Everybody who has it open at one time gets the same one.
+    /// Opens or creates the ledger. All callers share one instance.
     pub fn open(store: &Store, slot: &Slot, direction: Direction) -> Result<Arc<Self>, StoreError> {
         let mut open = store.0.ledgers.lock();
         if let Some(ledger) = open.get(&(direction, slot.clone())).and_then(Weak::upgrade) {
@@ -114,7 +114,7 @@ impl Ledger {
         Ok(ledger)
     }
 
-    /// Whose ledger the tree of this name is, if it is one.
+    /// Parses a ledger's tree name. Other trees give None.
     pub(super) fn parse_name(tree: &[u8]) -> Option<(Direction, Slot)> {
         let (label, slot) = str::from_utf8(tree).ok()?.split_once('/')?;
         let direction = [Direction::In, Direction::Out].into_iter().find(|way| way.label() == label)?;
@@ -136,12 +136,12 @@ impl Ledger {
         self.summary.lock().1
     }
 
-    /// When an article last crossed while others were waiting for a failing server.
+    /// When a transfer last succeeded while other entries waited after a server failure.
     pub fn last_crossed(&self) -> Option<Timestamp> {
         *self.last_crossed.lock()
     }
 
-    /// Notes that an article has crossed. That only matters to entries at which a server has failed.
+    /// Records a successful transfer, which matters only while entries wait after a server failure.
     pub fn note_crossing(&self, now: Timestamp) -> Result<(), StoreError> {
         if self.totals().has_server_failures() && self.last_crossed.lock().replace(now) != Some(now) {
             self.store.write(|| Ok(self.tree.insert(LAST_CROSSED, encode(&now))?))?;
@@ -177,7 +177,7 @@ impl Ledger {
         self.tree.scan_prefix([ENTRY]).values().map(|value| self.store.guarded(|| decode(&value?)))
     }
 
-    /// Gives each article the entry that `change` makes of its present one. None stands for no entry.
+    /// Replaces each article's entry with the result of `change`. None means no entry.
     pub fn update<T>(
         &self,
         changes: impl IntoIterator<Item = (MessageId, T)>,
@@ -209,7 +209,7 @@ impl Ledger {
         Ok(())
     }
 
-    /// Goes through all entries, and replaces each by what `revise` makes of it.
+    /// Replaces every entry with the result of `revise`.
     pub fn revise(&self, mut revise: impl FnMut(Entry) -> Option<Entry>) -> Result<(), StoreError> {
         let mut entries = self.entries().peekable();
         while entries.peek().is_some() {
