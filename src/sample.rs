@@ -9,20 +9,17 @@ use sha2::{Digest, Sha256};
 use crate::protocol::compose::Draft;
 use crate::protocol::{DAY, MinRipe, Policy, SecretKey, Timestamp};
 
-/// The parameters of the test data.
 #[derive(Clone, Debug)]
 pub struct Recipe {
     /// The seed for keys and dates.
     pub seed: u64,
     /// The key-bound groups that each identity gets.
     pub kinds: Vec<String>,
-    /// The manifests' serial.
     pub serial: u64,
     /// Manifests are dated evenly over this many days before `now`.
     pub max_age_days: u16,
     /// The bits of each stamp.
     pub postage: u32,
-    /// The current time.
     pub now: Timestamp,
 }
 
@@ -32,7 +29,6 @@ impl Recipe {
         (policy.min_ripe == MinRipe::Waived).then(|| policy.min_pow.saturating_add(6).max(12))
     }
 
-    /// The key of one identity.
     pub fn key(&self, identity: u64) -> SecretKey {
         SecretKey::from_seed(Sha256::digest(format!("instep sample {} {identity}", self.seed)).into())
     }

@@ -4,8 +4,8 @@
 
 use bytes::Bytes;
 use instep::listener::Request;
+use instep::nntp::escaped;
 use instep::nntp::framing::{Frames, Framing, TooLarge};
-use instep::nntp::harmless;
 use libfuzzer_sys::fuzz_target;
 
 /// Small enough for the fuzzer to pass it often.
@@ -29,7 +29,7 @@ fn frames(stream: &[u8], size: usize) -> Vec<Result<Bytes, TooLarge>> {
             taken.push(frame.clone());
             let Ok(frame) = frame else { return taken };
             assert!(frame.len() <= LIMIT);
-            assert!(!harmless(&frame).contains(char::is_control));
+            assert!(!escaped(&frame).contains(char::is_control));
             block_follows = !block_follows
                 && matches!(
                     Request::parse(&frame),

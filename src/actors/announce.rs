@@ -17,7 +17,6 @@ use crate::store::{Arrival, Direction};
 /// Articles read from home at a time.
 pub(super) const READ_AT_ONCE: usize = 128;
 
-/// Where new articles came from.
 #[derive(Clone, Copy)]
 pub(crate) enum Origin<'a> {
     /// The engine took them from this peer, perhaps as part of a large fill.
@@ -155,7 +154,8 @@ impl Announcer {
             let fed = if is_fed && context.feed_decides() { ids.clone() } else { Vec::new() };
             let mut sources = HashMap::new();
             for id in &fed {
-                sources.extend(context.arrivals.get(id)?.and_then(|arrival| Some((id, arrival.source?))));
+                sources
+                    .extend(context.tables.arrivals.get(id)?.and_then(|arrival| Some((id, arrival.source?))));
             }
             for Share { peer, mut entries, left_out } in shares {
                 entries.retain(|entry| sources.get(&entry.id) != Some(&peer.config.name));
@@ -163,10 +163,8 @@ impl Announcer {
                 Overflow(&peer).note(left_out)?;
             }
             ids.retain(|id| !sources.contains_key(id));
-            if !ids.is_empty() {
-                context.arrivals.insert(&ids, &Arrival { source, at: now, listed: now })?;
-            }
-            context.sets.fed.insert(&fed, now)
+            context.tables.arrivals.insert(&ids, &Arrival { source, at: now, listed: now })?;
+            context.tables.fed.insert(&fed, &now)
         };
         Ok(self.context.on_disk(write).await?)
     }

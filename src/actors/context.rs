@@ -8,26 +8,21 @@ use crate::home::{Home, HomeError};
 use crate::metrics::Metrics;
 use crate::protocol::{MAX_ARTICLE, Network};
 use crate::runtime::{Clock, blocking};
-use crate::store::{Arrivals, Sets, Store, StoreError};
+use crate::store::{Store, StoreError, Tables};
 
 /// The settings and services of one running engine.
 pub struct Context {
     /// The configuration at the start. A reload changes only [`Peers`](crate::actors::Peers).
     pub config: Config,
-    /// The store.
     pub store: Store,
-    /// Home.
     pub home: Home,
-    /// The metrics.
     pub metrics: Arc<Metrics>,
     pub(crate) keys: Keys,
     pub(crate) clock: Clock,
-    pub(crate) arrivals: Arrivals,
-    pub(crate) sets: Sets,
+    pub(crate) tables: Tables,
 }
 
 impl Context {
-    /// Opens the store and home. Blocks.
     pub(super) fn open(
         config: Config,
         keys: Keys,
@@ -36,8 +31,8 @@ impl Context {
     ) -> Result<Self, HomeError> {
         let store = Store::open(&config.data_dir)?;
         let home = Home::open(&config, &keys, &store, &clock)?;
-        let (arrivals, sets) = (Arrivals::open(&store)?, Sets::open(&store)?);
-        Ok(Self { config, store, home, metrics, keys, clock, arrivals, sets })
+        let tables = Tables::open(&store)?;
+        Ok(Self { config, store, home, metrics, keys, clock, tables })
     }
 
     /// Runs work on the store off the network thread.

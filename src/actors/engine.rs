@@ -31,13 +31,9 @@ use crate::store::{Identity, Roster};
 /// The ways to the actors. The listener, the reports and the commands each take those that they need.
 #[derive(Clone)]
 pub struct Handles {
-    /// What all actors share.
     pub context: Arc<Context>,
-    /// The configured peers.
     pub peers: Peers,
-    /// How home is doing.
     pub health: Health,
-    /// The way into home.
     pub intake: Arc<Intake>,
     pub(crate) feed: Feed,
     pub(crate) files: Files,
@@ -47,7 +43,6 @@ pub struct Handles {
 
 /// The actors of one engine. It must live on an actix `System`, and they end with it.
 pub struct Engine {
-    /// The ways to them.
     pub handles: Handles,
     pub(super) upkeep: Address<UpkeepActor>,
     pub(super) teams: RefCell<Vec<Team>>,
@@ -57,7 +52,6 @@ pub struct Engine {
     supervisor: Supervisor,
 }
 
-/// The actors of one peer.
 #[derive(Clone)]
 pub(super) struct Team {
     pub peer: Arc<Peer>,
@@ -135,8 +129,8 @@ impl Engine {
                 key: config.key.map(|key| key.to_string()),
                 address: config.address.to_string(),
             };
-            let slots =
-                Roster::open(store)?.seat(&configs.iter().map(identity).collect::<Vec<_>>(), clock.now())?;
+            let slots = Roster::open(store)?
+                .assign_slots(&configs.iter().map(identity).collect::<Vec<_>>(), clock.now())?;
             configs
                 .into_iter()
                 .zip(slots)

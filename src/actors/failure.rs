@@ -8,16 +8,13 @@ use crate::store::StoreError;
 /// Why work was put off, and whose fault that is. Nothing is lost: the work is done again later.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
-    /// The connection to the peer failed.
     #[error(transparent)]
     Link(#[from] NntpError),
-    /// The peer's reconciliation answers make no sense.
     #[error(transparent)]
     Exchange(#[from] ExchangeError),
     /// The peer is there, but fails at articles and gets none through.
     #[error(transparent)]
     Transfers(NntpError),
-    /// Home or our disk failed.
     #[error(transparent)]
     Home(#[from] HomeError),
     /// One of our own actors is being restarted.
@@ -34,7 +31,7 @@ impl Failure {
     /// The `kind` label for the metrics, if the peer is to blame.
     pub fn peers_fault(&self) -> Option<&'static str> {
         match self {
-            Self::Link(NntpError::Spool(_)) | Self::Home(_) | Self::Restarting(_) => None,
+            Self::Link(NntpError::TempFile(_)) | Self::Home(_) | Self::Restarting(_) => None,
             Self::Link(error) | Self::Transfers(error) => Some(error.kind()),
             Self::Exchange(ExchangeError::Endless) => Some("limit"),
             Self::Exchange(_) => Some("protocol"),

@@ -94,10 +94,10 @@ impl FeedActor {
 
 fn unrecorded(context: &Context, ids: Vec<MessageId>) -> Result<Vec<MessageId>, StoreError> {
     let now = context.clock.now();
-    try_filter(ids, |id| match context.arrivals.get(id)? {
+    try_filter(ids, |id| match context.tables.arrivals.get(id)? {
         // Home lists the state of its groups every time. A renewed record keeps that from becoming news again.
         Some(arrival) if now - arrival.listed > DAY => {
-            context.arrivals.insert([id], &Arrival { listed: now, ..arrival }).map(|()| false)
+            context.tables.arrivals.set([(id, Some(&Arrival { listed: now, ..arrival }))]).map(|()| false)
         }
         arrival => Ok(arrival.is_none()),
     })
@@ -159,8 +159,8 @@ impl Feed {
         self.intake.context.home.network().await?;
         let look = move |context: &Context| {
             let has_heard_of = |id| match context.feed_decides() {
-                true => context.sets.fed.contains(id),
-                false => Ok(context.arrivals.get(id)?.is_some()),
+                true => context.tables.fed.contains(id),
+                false => Ok(context.tables.arrivals.get(id)?.is_some()),
             };
             let heard = ids.iter().map(has_heard_of).collect::<Result<Vec<_>, _>>()?;
             if heard.contains(&true) { context.store.sync().map(|()| heard) } else { Ok(heard) }

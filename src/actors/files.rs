@@ -43,7 +43,6 @@ pub(crate) enum BlobAnswer {
     Unknown,
 }
 
-/// A blob that home may ask for.
 #[derive(Clone)]
 struct Expected {
     size: usize,
@@ -113,7 +112,6 @@ impl FilesActor {
     }
 }
 
-/// The way to the files actor.
 #[derive(Clone)]
 pub(crate) struct Files {
     context: Arc<Context>,
@@ -197,7 +195,7 @@ impl Files {
             let keep_recent = move |context: &Context| {
                 let mut recent = Vec::new();
                 for id in ids {
-                    match context.arrivals.get(&id)? {
+                    match context.tables.arrivals.get(&id)? {
                         Some(arrival) if now - arrival.at > EXPECTED_FOR => {}
                         arrival => recent.push((id, arrival.and_then(|arrival| arrival.source))),
                     }

@@ -100,7 +100,6 @@ struct HealthActor {
 
 impl Actor for HealthActor {}
 
-/// The way to the health actor.
 #[derive(Clone)]
 pub struct Health {
     clock: Clock,

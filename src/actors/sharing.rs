@@ -16,7 +16,7 @@ pub async fn released(context: &Arc<Context>, ids: Vec<MessageId>) -> Result<Vec
     if !context.feed_decides() {
         return Ok(ids);
     }
-    Ok(context.on_disk(|context| try_filter(ids, |id| context.sets.fed.contains(id))).await?)
+    Ok(context.on_disk(|context| try_filter(ids, |id| context.tables.fed.contains(id))).await?)
 }
 
 /// Those of the articles' newsgroups that home carries, where the peer's `groups` needs that and `Xref` does not tell.

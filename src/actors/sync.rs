@@ -10,31 +10,21 @@ use super::peer::{Overflow, Peer, Repair, Work};
 use crate::metrics::Tally;
 use crate::rules::{Reason, Trigger};
 
-/// The result of one `sync`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SyncReport {
-    /// Whether home and every peer worked.
     pub ok: bool,
     /// Why home did not.
     pub error: Option<String>,
-    /// Each peer's part.
     pub peers: Vec<PeerReport>,
 }
 
-/// One peer's part in a `sync`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PeerReport {
-    /// The peer.
     pub name: String,
-    /// What cut its pass short.
     pub error: Option<String>,
-    /// Whether it took us for a peer.
     pub logged_in: bool,
-    /// The repair that was part of it.
     pub repair: Option<Repair>,
-    /// Offers still waiting.
     pub backlog: u64,
-    /// What was done.
     #[serde(flatten)]
     pub tally: Tally,
 }

@@ -101,7 +101,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
         Some(address) => Target::ControlSocket(Box::new(Link::new(Endpoint::reader(
             address,
             None,
-            Limits::default().patience(),
+            Limits::default().timeout(),
         )))),
         None => Target::Home(Access::for_home(options.file.load()?).await?),
     };

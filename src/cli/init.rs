@@ -55,7 +55,7 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
 
 fn beside_a_server(options: &Options, node_toml: &Path) -> anyhow::Result<()> {
     let (ours, theirs) = (&options.file.config, node_toml.with_file_name("node.instep.toml"));
-    options.keep_clear(&[ours, &theirs])?;
+    options.refuse_overwrite(&[ours, &theirs])?;
     let mistake = |cause: String| Usage(format!("{}: {cause}", node_toml.display()));
     let text = fs::read_to_string(node_toml).map_err(|error| mistake(error.to_string()))?;
     if [ours, &theirs].iter().any(|path| path.canonicalize().ok() == node_toml.canonicalize().ok()) {
@@ -155,7 +155,7 @@ fn last_step(config: &Path) -> String {
 
 fn embedded(options: &Options) -> anyhow::Result<()> {
     let path = &options.file.config;
-    options.keep_clear(&[path])?;
+    options.refuse_overwrite(&[path])?;
     let min_ripe = if VERIFIES_RIPENING {
         "0"
     } else {
@@ -184,7 +184,7 @@ fn embedded(options: &Options) -> anyhow::Result<()> {
 }
 
 impl Options {
-    fn keep_clear(&self, paths: &[&PathBuf]) -> Result<(), Usage> {
+    fn refuse_overwrite(&self, paths: &[&PathBuf]) -> Result<(), Usage> {
         match paths.iter().find(|path| path.exists() && !self.force) {
             Some(path) => Err(Usage(format!("{} exists; --force overwrites it", path.display()))),
             None => Ok(()),

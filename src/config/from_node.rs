@@ -11,7 +11,6 @@ use crate::protocol::PublicKey;
 const ENGINE: &str = "instep";
 const PEER_KEYS: [&str; 7] = ["name", "address", "key", "password", "groups", "pull", "accept"];
 
-/// Why a `node.toml` cannot be converted.
 #[derive(Debug, thiserror::Error)]
 pub enum ConversionError {
     /// The file is not valid TOML. The line is not quoted, since it may hold a password.
@@ -29,9 +28,7 @@ pub enum ConversionError {
 pub struct Surroundings<'a> {
     /// The engine's data directory, as it is to be written.
     pub data_dir: &'a Path,
-    /// Where the engine is to answer NNTP.
     pub listen: SocketAddr,
-    /// Where the engine is to serve metrics.
     pub http: SocketAddr,
     /// The server's `--listen`.
     pub home: &'a Address,
@@ -39,7 +36,6 @@ pub struct Surroundings<'a> {
     pub key_vault: Option<&'a Path>,
 }
 
-/// The result of converting a `node.toml`.
 pub struct Conversion {
     /// The text of `instep.toml`.
     pub engine: String,
@@ -52,7 +48,6 @@ pub struct Conversion {
 }
 
 impl Conversion {
-    /// Converts the text of a `node.toml`.
     pub fn of(node_toml: &str, surroundings: &Surroundings) -> Result<Self, ConversionError> {
         let mut node: DocumentMut = node_toml.parse().map_err(|error: toml_edit::TomlError| {
             ConversionError::Syntax(

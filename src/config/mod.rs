@@ -15,48 +15,36 @@ use crate::nntp::Address;
 use crate::protocol::{KeyBound, Policy, PublicKey, Wildmat};
 use crate::reconcile::Scope;
 
-/// A whole configuration.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     /// Where the engine keeps its key and state.
     pub data_dir: PathBuf,
     /// The user name for `AUTHINFO`, and an embedded store's name.
     pub name: Option<String>,
-    /// The NNTP listener's address.
     pub listen: Option<SocketAddr>,
-    /// The address for metrics and health checks.
     pub http: Option<SocketAddr>,
-    /// The address at which we serve repairs.
     pub repair_http: Option<SocketAddr>,
-    /// The SOCKS5 proxy.
     pub socks: Option<Address>,
-    /// The key prefixes of a partial node.
     pub key_bound: Option<Vec<String>>,
     /// The key ranges that `key_bound` selects.
     pub scope: Scope,
     /// The key-bound names and their size limits.
     pub key_bound_names: KeyBound,
-    /// Where articles are kept.
     pub home: HomeConfig,
-    /// Timeouts and limits.
     pub limits: Limits,
     /// The peers, with distinct names and keys.
     pub peers: Vec<PeerConfig>,
 }
 
-/// The two kinds of home.
 #[derive(Clone, Debug, PartialEq)]
 pub enum HomeConfig {
-    /// The news server in `[home]`.
     Server(ServerConfig),
     /// No `[home]`: the embedded store, under `[policy]`.
     Embedded(Policy),
 }
 
-/// A news server as home.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServerConfig {
-    /// The server's address.
     pub address: Address,
     /// The address to send articles to; by default `address`.
     pub transit_address: Address,
@@ -72,30 +60,24 @@ pub struct ServerConfig {
     pub retention_days: u32,
     /// The file with the node's key, which the engine uses to log in to peers.
     pub key_vault: Option<PathBuf>,
-    /// A file with the vault's passphrase.
     pub passphrase_file: Option<PathBuf>,
     /// Bulk filling stops at this many manifests dated before their retention.
     pub max_aged_manifests: Option<u64>,
 }
 
-/// The settings of one `[[peer]]`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PeerConfig {
     /// The peer's name in logs, metrics and the store.
     pub name: String,
-    /// The peer's address.
     pub address: Address,
     /// The address to send articles to; by default `address`.
     pub transit_address: Address,
     /// The peer's name in `Path` headers.
     pub path_identity: String,
-    /// Our user name at the peer.
     pub user: Option<String>,
     /// The proxy through which the peer is dialled.
     pub proxy: Option<Address>,
-    /// The peer's node key.
     pub key: Option<PublicKey>,
-    /// The password shared with the peer.
     pub password: Option<Password>,
     /// The groups that we send.
     pub groups: Wildmat,
@@ -103,16 +85,13 @@ pub struct PeerConfig {
     pub pull: Wildmat,
     /// The groups that we accept, pushed or pulled.
     pub accept: Wildmat,
-    /// The peer's repair endpoint.
     pub url: Option<Url>,
     /// The days between repairs by a full listing. None turns them off.
     pub repair_days: Option<NonZeroU16>,
 }
 
-/// Where an HTTP service is.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Url {
-    /// The service's host and port.
     pub address: Address,
     /// The prefix of every path, with no trailing slash.
     pub base_path: String,
@@ -120,7 +99,6 @@ pub struct Url {
     pub proxy: Option<Address>,
 }
 
-/// The settings in `[limits]`.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
@@ -137,12 +115,10 @@ pub struct Limits {
 }
 
 impl PeerConfig {
-    /// Whether we pull from the peer.
     pub fn is_pulled(&self) -> bool {
         !self.pull.is_nothing()
     }
 
-    /// Whether we send it anything.
     pub fn is_fed(&self) -> bool {
         !self.groups.is_nothing()
     }
@@ -166,33 +142,19 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// `timeout_seconds` as a duration.
-    pub fn patience(&self) -> Duration {
+    pub fn timeout(&self) -> Duration {
         Duration::from_secs(self.timeout_seconds.get().into())
     }
 }
 
-/// Why a configuration cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
     /// The file is missing, or is not UTF-8 text.
     #[error("cannot read {}: {cause}", path.display())]
-    Unreadable {
-        /// The configuration file's path.
-        path: PathBuf,
-        /// The I/O error.
-        cause: std::io::Error,
-    },
+    Unreadable { path: PathBuf, cause: std::io::Error },
     /// The file has a mistake. The line is not quoted, since it may hold a password.
     #[error("{}, line {line}: {cause}", path.display())]
-    Invalid {
-        /// The configuration file's path.
-        path: PathBuf,
-        /// The line number, counted from 1.
-        line: usize,
-        /// A description of the mistake.
-        cause: String,
-    },
+    Invalid { path: PathBuf, line: usize, cause: String },
 }
 
 impl ConfigError {
@@ -210,7 +172,6 @@ fn line_at(text: &str, offset: usize) -> usize {
 }
 
 impl Config {
-    /// Reads and checks a file.
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let text = std::fs::read_to_string(path)
             .map_err(|cause| ConfigError::Unreadable { path: path.into(), cause })?;
@@ -224,7 +185,6 @@ impl Config {
         })
     }
 
-    /// The `[home]` server, if there is one.
     pub fn server(&self) -> Option<&ServerConfig> {
         match &self.home {
             HomeConfig::Server(server) => Some(server),

@@ -16,7 +16,6 @@ pub const PASSPHRASE_VARIABLE: &str = "UNSEENET_NODE_PASSPHRASE";
 
 const KEY_FILE: &str = "key";
 
-/// A secret shared with one peer.
 #[derive(Clone, PartialEq, serde::Deserialize)]
 #[serde(try_from = "toml::Value")]
 pub struct Password(String);
@@ -48,41 +47,26 @@ impl std::fmt::Debug for Password {
     }
 }
 
-/// Why a key cannot be had.
 #[derive(Debug, thiserror::Error)]
 pub enum SecretError {
-    /// A file cannot be read or written.
     #[error("{}: {cause}", path.display())]
-    File {
-        /// The file.
-        path: PathBuf,
-        /// What the system said.
-        cause: io::Error,
-    },
+    File { path: PathBuf, cause: io::Error },
     /// The engine's key file is not a key.
     #[error("{} is not a key file; restore it, or delete it and give the new key to home and peers", .0.display())]
     NotAKey(PathBuf),
     /// Nobody can be asked for the passphrase.
     #[error("`key_vault` needs the node's passphrase: set {PASSPHRASE_VARIABLE} or `passphrase_file`")]
     NoPassphrase,
-    /// The vault does not open.
     #[error("cannot open {}: {cause}", path.display())]
-    Vault {
-        /// The vault.
-        path: PathBuf,
-        /// Why not.
-        cause: VaultError,
-    },
+    Vault { path: PathBuf, cause: VaultError },
 }
 
 fn about(path: &Path) -> impl FnOnce(io::Error) -> SecretError {
     move |cause| SecretError::File { path: path.into(), cause }
 }
 
-/// The keys with which the engine speaks.
 #[derive(Clone)]
 pub struct Keys {
-    /// Its own, used with home.
     pub engine: SecretKey,
     /// The one that peers know: the node's with `key_vault`, otherwise the engine's.
     pub identity: SecretKey,

@@ -36,7 +36,6 @@ pub enum ControlRequest {
     Status,
     /// A whole pass over all peers or one. Gives a [`crate::actors::SyncReport`].
     Sync {
-        /// The one peer.
         only: Option<String>,
         /// Whether to repair even if that is not due.
         repair: bool,
@@ -44,10 +43,7 @@ pub enum ControlRequest {
     /// Gives an [`crate::report::Explanation`].
     Why(Topic),
     /// Gives a list of [`doctor::Check`]s.
-    Doctor {
-        /// Whether a daemon is asked.
-        is_running: bool,
-    },
+    Doctor { is_running: bool },
     /// Gives home's [`crate::protocol::Policy`].
     Policy,
     /// Checks articles and hands them to home. Gives their number by outcome.
@@ -55,12 +51,10 @@ pub enum ControlRequest {
 }
 
 impl ControlRequest {
-    /// Whether it changes nothing.
     pub fn only_looks(&self) -> bool {
         matches!(self, Self::Refresh | Self::Status | Self::Why(_))
     }
 
-    /// Carries the request out.
     pub async fn answer(self, engine: &Engine) -> Result<Value, String> {
         fn reply<T: Serialize, E: ToString>(result: Result<T, E>) -> Result<Value, String> {
             serde_json::to_value(result.map_err(|error| error.to_string())?)
@@ -159,7 +153,6 @@ impl Drop for ControlSocket {
     }
 }
 
-/// A command's way to the daemon.
 pub struct ControlClient(PathBuf);
 
 impl ControlClient {
@@ -168,7 +161,6 @@ impl ControlClient {
         with_path(data_dir, UnixStream::connect).await.ok().map(|_| Self(data_dir.to_owned()))
     }
 
-    /// Has the daemon carry out a request.
     pub async fn ask(&self, request: &ControlRequest) -> Result<Value, String> {
         let exchange = async {
             let mut stream = with_path(&self.0, UnixStream::connect).await?;

@@ -28,18 +28,11 @@ const REOPEN_EVERY: Duration = Duration::from_secs(1);
 const TRIES_WHILE_IN_USE: u32 = 3;
 const LONGEST_STOP: Duration = Duration::from_secs(20);
 
-/// Why the daemon cannot run.
 #[derive(Debug, thiserror::Error)]
 pub enum DaemonError {
     /// A socket is taken or not ours to take.
     #[error("cannot listen on {address}: {cause}")]
-    Bind {
-        /// Where.
-        address: String,
-        /// What the system said.
-        cause: std::io::Error,
-    },
-    /// The store or home cannot be opened.
+    Bind { address: String, cause: std::io::Error },
     #[error(transparent)]
     Open(#[from] HomeError),
 }
@@ -67,7 +60,6 @@ async fn bind(address: Option<SocketAddr>) -> Result<Option<TcpListener>, Daemon
 }
 
 impl Daemon {
-    /// Binds the configured ports.
     pub async fn bind(config: Config, keys: Keys, clock: Clock) -> Result<Self, DaemonError> {
         // Said first, since a second instance would otherwise be told only that its ports are taken.
         if control::ControlClient::connect(&config.data_dir).await.is_some() {
@@ -95,7 +87,6 @@ impl Daemon {
         (address(&self.nntp), address(&self.http.borrow()))
     }
 
-    /// The engine, once it is open.
     pub async fn engine(&self) -> Rc<Engine> {
         let mut opened = self.reporter.subscribe();
         loop {

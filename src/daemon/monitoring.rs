@@ -18,7 +18,6 @@ const CONNECTIONS: usize = 1024;
 /// An idle connection is kept for longer than any scrape interval.
 const IDLE: Duration = Duration::from_secs(5 * 60);
 
-/// What the endpoints report on.
 #[derive(Clone)]
 pub struct Observed {
     /// The engine, or None while its store is being opened.

@@ -26,7 +26,6 @@ use crate::store::{Store, StoreError};
 /// Why home cannot serve now. This never says anything about an article.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum HomeError {
-    /// The server is down or misbehaves.
     #[error("home: {0}")]
     Link(#[from] NntpError),
     /// The server answers, but fails at every article that it is given.
@@ -47,7 +46,6 @@ pub enum HomeError {
          and check `password` and `transit_address` under [home]"
     )]
     NotAFeeder,
-    /// The server's index cannot be read.
     #[error("home: {0}")]
     Exchange(#[from] ExchangeError),
     /// The embedded store's policy needs a check that this build lacks.
@@ -57,17 +55,14 @@ pub enum HomeError {
          \"-\" under [policy]"
     )]
     NeedsVdf,
-    /// Our own disk.
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
-/// What home is and takes.
 #[derive(Clone, Debug)]
 pub struct Terms {
     /// The kind of network that it belongs to.
     pub network: Network,
-    /// Its name, key and policy.
     pub info: NodeInfo,
     /// Grows whenever home turns out to have lost articles, as after a restore from backup.
     pub losses: u64,
@@ -96,10 +91,8 @@ pub struct Taken {
     pub error: Option<NntpError>,
 }
 
-/// Why home did not give an article.
 #[derive(Clone, Debug)]
 pub struct Unread {
-    /// What that means for the article.
     pub outcome: Outcome,
     /// What went wrong, if home failed at it.
     pub error: Option<NntpError>,
@@ -111,18 +104,15 @@ impl From<Outcome> for Unread {
     }
 }
 
-/// What `GROUP` says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GroupState {
     /// The count of its articles, and their lowest and highest number.
     Carried([u64; 3]),
     /// Its owner has removed it.
     Removed,
-    /// Not here.
     Unknown,
 }
 
-/// Message-IDs in chunks.
 pub type Ids = BoxStream<'static, Result<Vec<MessageId>, HomeError>>;
 
 /// What both kinds of home do. Results that are lists follow the order of the arguments.
@@ -137,22 +127,18 @@ pub trait ArticleStore: Send + Sync {
     /// Makes sure that home is there, and gives its terms.
     async fn terms(&self) -> Result<Arc<Terms>, HomeError>;
 
-    /// Home's clock.
     async fn date(&self) -> Result<Timestamp, HomeError>;
 
     /// Whether home has, or has had, each article.
     async fn knows(&self, ids: &[&MessageId]) -> Result<Vec<bool>, HomeError>;
 
-    /// Articles by Message-ID.
     async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Result<Bytes, Unread>>, HomeError>;
 
     /// The current manifests of distinct groups, with their Message-IDs.
     async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, HomeError>;
 
-    /// What `GROUP` says of a group.
     async fn group(&self, group: &GroupId) -> Result<GroupState, HomeError>;
 
-    /// The answer to `NEWNEWS`.
     async fn news(&self, groups: &Wildmat, since: Timestamp) -> Result<Ids, HomeError>;
 
     /// Hands in checked articles, prerequisites first. They are safe after [`Self::flush`].
@@ -195,12 +181,10 @@ impl Home {
         })
     }
 
-    /// Home, if it is a server.
     pub fn server(&self) -> Option<&NewsServer> {
         if let Self::Server(server) = self { Some(server) } else { None }
     }
 
-    /// Home, if it is the embedded store.
     pub fn embedded(&self) -> Option<&Embedded> {
         if let Self::Embedded(embedded) = self { Some(embedded) } else { None }
     }

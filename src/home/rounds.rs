@@ -12,13 +12,10 @@ use crate::nntp::{Link, NntpError};
 use crate::reconcile::{Exchange, ExchangeError, Findings, Index, RangeRequest};
 use crate::runtime::{blocking, spawned};
 
-/// Why the rounds ended early.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum RoundsError {
-    /// The connection failed.
     #[error(transparent)]
     Link(#[from] NntpError),
-    /// The answers make no sense.
     #[error(transparent)]
     Exchange(#[from] ExchangeError),
 }

@@ -25,7 +25,7 @@ impl Session {
                 Room::Strangers => {
                     Duration::from_secs(self.context.config.limits.reader_idle_seconds.get().into())
                 }
-                Room::Lobby => self.reader.patience,
+                Room::Lobby => self.reader.timeout,
                 Room::Known(_) => PEER_IDLE,
             };
             timeout(idle, self.reader.arrival()).await.map_err(|_| NntpError::Timeout)??;

@@ -5,7 +5,6 @@ use bytes::Bytes;
 use super::request::{Request, Selector, text};
 use crate::protocol::{GroupId, Timestamp};
 
-/// A command for home.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Relayed {
     /// The line with its end.

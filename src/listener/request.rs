@@ -8,7 +8,6 @@ const LINE: usize = 510;
 
 /// What of an article is asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "they are named after their commands")]
 pub enum Part {
     Article,
     Head,
@@ -20,7 +19,6 @@ pub enum Part {
 /// Which articles are asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Selector {
-    /// By Message-ID.
     Id(MessageId),
     /// By a first and last number in the selected group.
     Numbers(u64, u64),
@@ -28,9 +26,7 @@ pub enum Selector {
     Current,
 }
 
-/// One command.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "they are named after their commands")]
 pub enum Request {
     Capabilities,
     Date,

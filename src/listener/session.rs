@@ -86,13 +86,11 @@ pub(super) struct Login {
     pub failures: u64,
 }
 
-/// Why a session ends.
 pub(super) enum End {
     /// We end it with this last line.
     Saying(&'static str),
     /// The client has gone, stalled or passed a limit.
     Broken(NntpError),
-    /// We cannot serve now.
     Failed(Failure),
     /// We cannot go on in the middle of an answer, where no status line can follow.
     Abruptly,
@@ -128,7 +126,7 @@ impl End {
 impl Session {
     pub fn new(listener: &Arc<Listener>, socket: TcpStream) -> Self {
         let context = listener.intake.context.clone();
-        let Connection { reader, writer } = Connection::new(socket, context.config.limits.patience(), None);
+        let Connection { reader, writer } = Connection::new(socket, context.config.limits.timeout(), None);
         context.metrics.listener_connections.inc();
         Self {
             is_in_front: context.home.server().and_then(NewsServer::for_readers).is_some(),
@@ -149,7 +147,6 @@ impl Session {
         }
     }
 
-    /// Counts commands, and charges for them.
     pub async fn count(&mut self, commands: usize) {
         self.context.metrics.listener_commands.inc_by(commands as u64);
         self.charge(commands).await;

@@ -18,8 +18,6 @@ pub const ACTORS: [&str; 10] =
 /// How a repair is made, as `instep_repairs_total` has it.
 pub const REPAIR_WAYS: [&str; 2] = ["negentropy", "listing"];
 
-/// The metrics of one engine.
-#[allow(missing_docs, reason = "the help texts say it")]
 pub struct Metrics {
     registry: Registry,
     pub home_up: IntGauge,
@@ -43,44 +41,15 @@ pub struct Metrics {
     reconciliations: IntCounterVec,
     repairs: [IntCounterVec; 3],
     reconcile_duration: HistogramVec,
-    counters: [IntCounterVec; 6],
-    gauges: [IntGaugeVec; 10],
+    plain: peer::Families,
     declined: IntGaugeVec,
     completeness: IntGaugeVec,
 }
-
-const PEER_COUNTERS: [(&str, &str); 6] = [
-    ("articles_found_total", "Articles that the peer listed and home lacked."),
-    ("articles_fetched_total", "Articles received from the peer, pulled or pushed."),
-    ("articles_offered_total", "Articles offered to the peer by CHECK or IHAVE."),
-    (
-        "backlog_dropped_total",
-        "Offers given up: key-bound ones left to a reconciliation, and posts past retention.",
-    ),
-    ("reconcile_round_trips_total", "Round trips spent on reconciling."),
-    ("reconcile_bytes_total", "Range lines sent and received."),
-];
 
 const REPAIR_COUNTERS: [(&str, &str); 3] = [
     ("repairs_total", "Repairs of articles below the cursor."),
     ("repairs_unfinished_total", "Those of them that ran out of rounds."),
     ("repair_articles_total", "Articles fetched by repairs."),
-];
-
-const PEER_GAUGES: [(&str, &str); 10] = [
-    ("peer_failing", "1 while the last attempt to pull from or offer to the peer has failed."),
-    ("peer_logged_in", "1 if the peer took us for a peer at the last contact."),
-    ("peer_login_refused", "1 if we are to send to the peer and it did not accept our key or password."),
-    ("reconcile_last_success_timestamp_seconds", "When a reconciliation with the peer last ended well."),
-    (
-        "reconcile_due_timestamp_seconds",
-        "When the next reconciliation is due. 0 for a peer that is never reconciled.",
-    ),
-    ("pull_last_success_timestamp_seconds", "When a pull from the peer last ended well."),
-    ("backlog_articles", "Offers that wait for the peer."),
-    ("backlog_age_seconds", "How long the offer at the head of the backlog has waited."),
-    ("lacking_items", "Items of the peer that home lacked in two reconciliations at least 6 hours apart."),
-    ("lacking_by_policy_items", "Those of them that home's policy or `accept` refuses."),
 ];
 
 impl Default for Metrics {
@@ -164,8 +133,7 @@ impl Default for Metrics {
             reconcile_duration: new
                 .add(HistogramVec::new(duration.buckets(vec![1.0, 5.0, 30.0, 300.0, 3600.0]), &["peer"])),
             repairs: REPAIR_COUNTERS.map(|(name, help)| new.counters(name, help, &["peer", "way"])),
-            counters: PEER_COUNTERS.map(|(name, help)| new.counters(name, help, &["peer"])),
-            gauges: PEER_GAUGES.map(|(name, help)| new.gauges(name, help, &["peer"])),
+            plain: peer::Families::declare(&new),
             declined: new.gauges(
                 "declined_articles",
                 "Articles remembered as declined.",

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use prometheus::{Histogram, IntCounter, IntCounterVec, IntGauge};
+use prometheus::{Histogram, IntCounter, IntCounterVec, IntGauge, IntGaugeVec};
 
+use super::declare::Declare;
 use super::{Metrics, REPAIR_WAYS, Tally};
 use crate::nntp::{NntpError, Traffic};
 use crate::reconcile::completeness::Completeness;
@@ -16,8 +17,52 @@ const OUTCOMES: [&str; 7] =
 
 type ByLabel = BTreeMap<&'static str, IntCounter>;
 
-/// The series of one peer.
-#[allow(missing_docs, reason = "the help texts say it")]
+/// Declares the series whose only label is `peer`, from each one's field, name and help text.
+macro_rules! plain_series {
+    ($($kind:ident: $family:ty => $series:ty { $($field:ident: $name:literal, $help:literal;)* })*) => {
+        pub(super) struct Families { $($($field: $family,)*)* }
+        pub struct Plain { $($(pub $field: $series,)*)* }
+
+        impl Families {
+            pub fn declare(new: &Declare) -> Self {
+                Self { $($($field: new.$kind($name, $help, &["peer"]),)*)* }
+            }
+
+            fn of(&self, peer: &str) -> Plain {
+                Plain { $($($field: self.$field.with_label_values(&[peer]),)*)* }
+            }
+        }
+    };
+}
+
+plain_series! {
+    counters: IntCounterVec => IntCounter {
+        found: "articles_found_total", "Articles that the peer listed and home lacked.";
+        fetched: "articles_fetched_total", "Articles received from the peer, pulled or pushed.";
+        offered: "articles_offered_total", "Articles offered to the peer by CHECK or IHAVE.";
+        dropped: "backlog_dropped_total",
+            "Offers given up: key-bound ones left to a reconciliation, and posts past retention.";
+        round_trips: "reconcile_round_trips_total", "Round trips spent on reconciling.";
+        reconcile_bytes: "reconcile_bytes_total", "Range lines sent and received.";
+    }
+    gauges: IntGaugeVec => IntGauge {
+        failing: "peer_failing", "1 while the last attempt to pull from or offer to the peer has failed.";
+        logged_in: "peer_logged_in", "1 if the peer took us for a peer at the last contact.";
+        login_refused: "peer_login_refused",
+            "1 if we are to send to the peer and it did not accept our key or password.";
+        reconciled_at: "reconcile_last_success_timestamp_seconds",
+            "When a reconciliation with the peer last ended well.";
+        reconcile_due: "reconcile_due_timestamp_seconds",
+            "When the next reconciliation is due. 0 for a peer that is never reconciled.";
+        pulled_at: "pull_last_success_timestamp_seconds", "When a pull from the peer last ended well.";
+        backlog: "backlog_articles", "Offers that wait for the peer.";
+        backlog_age: "backlog_age_seconds", "How long the offer at the head of the backlog has waited.";
+        lacking: "lacking_items",
+            "Items of the peer that home lacked in two reconciliations at least 6 hours apart.";
+        lacking_by_policy: "lacking_by_policy_items", "Those of them that home's policy or `accept` refuses.";
+    }
+}
+
 pub struct PeerMetrics {
     articles: [ByLabel; 2],
     refusals: [ByLabel; 2],
@@ -27,23 +72,16 @@ pub struct PeerMetrics {
     pub reconcile_duration: Histogram,
     pub declined: [IntGauge; 2],
     pub traffic: Traffic,
-    pub found: IntCounter,
-    pub fetched: IntCounter,
-    pub offered: IntCounter,
-    pub dropped: IntCounter,
-    pub round_trips: IntCounter,
-    pub reconcile_bytes: IntCounter,
-    pub failing: IntGauge,
-    pub logged_in: IntGauge,
-    pub login_refused: IntGauge,
-    pub reconciled_at: IntGauge,
-    pub reconcile_due: IntGauge,
-    pub pulled_at: IntGauge,
-    pub backlog: IntGauge,
-    pub backlog_age: IntGauge,
-    pub lacking: IntGauge,
-    pub lacking_by_policy: IntGauge,
+    plain: Plain,
     pub completeness: [IntGauge; 6],
+}
+
+impl std::ops::Deref for PeerMetrics {
+    type Target = Plain;
+
+    fn deref(&self) -> &Plain {
+        &self.plain
+    }
 }
 
 impl Metrics {
@@ -60,20 +98,6 @@ impl Metrics {
                     .collect()
             })
         };
-        let [found, fetched, offered, dropped, round_trips, reconcile_bytes] =
-            self.counters.each_ref().map(|all| all.with_label_values(&[name]));
-        let [
-            failing,
-            logged_in,
-            login_refused,
-            reconciled_at,
-            reconcile_due,
-            pulled_at,
-            backlog,
-            backlog_age,
-            lacking,
-            lacking_by_policy,
-        ] = self.gauges.each_ref().map(|all| all.with_label_values(&[name]));
         let [received, sent] = DIRECTIONS.map(|way| self.bytes.with_label_values(&[name, way.label()]));
         let reasons: Vec<_> = Reason::all_verdicts().map(Reason::label).collect();
         PeerMetrics {
@@ -85,22 +109,7 @@ impl Metrics {
             declined: DIRECTIONS.map(|way| self.declined.with_label_values(&[name, way.label()])),
             repairs: self.repairs.each_ref().map(|counters| by_label(counters, &REPAIR_WAYS)),
             traffic: Traffic { received, sent },
-            found,
-            fetched,
-            offered,
-            dropped,
-            round_trips,
-            reconcile_bytes,
-            failing,
-            logged_in,
-            login_refused,
-            reconciled_at,
-            reconcile_due,
-            pulled_at,
-            backlog,
-            backlog_age,
-            lacking,
-            lacking_by_policy,
+            plain: self.plain.of(name),
             completeness: Completeness::ALL
                 .map(|(_, verdict)| self.completeness.with_label_values(&[name, verdict])),
         }
@@ -108,7 +117,6 @@ impl Metrics {
 }
 
 impl PeerMetrics {
-    /// Counts one article.
     pub fn count(&self, direction: Direction, outcome: Outcome) {
         self.articles[direction as usize][label(outcome, direction)].inc();
         if let Outcome::Declined(reason) = outcome {
@@ -116,14 +124,12 @@ impl PeerMetrics {
         }
     }
 
-    /// Counts one repair.
     pub fn count_repair(&self, way: &str, finished: bool, articles: u64) {
         for (counters, count) in self.repairs.iter().zip([1, u64::from(!finished), articles]) {
             counters[way].inc_by(count);
         }
     }
 
-    /// The counts since the engine started.
     pub fn tally(&self) -> Tally {
         let reasons = |direction: Direction| {
             let counts = self.refusals[direction as usize]

@@ -7,23 +7,17 @@ use serde::{Deserialize, Serialize};
 /// A peer's counters at one moment, for reports.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
-    /// Round trips of reconciling.
     pub round_trips: u64,
     /// Range lines, both ways.
     pub reconcile_bytes: u64,
-    /// Repairs made.
     pub repairs: u64,
     /// Articles that the peer listed and home lacked.
     pub found: u64,
-    /// Articles received.
     pub fetched: u64,
-    /// Articles that home took.
     pub accepted: u64,
     /// Articles that home did not get, by reason.
     pub refused: BTreeMap<String, u64>,
-    /// Articles offered.
     pub offered: u64,
-    /// Articles that the peer took.
     pub sent: u64,
     /// Articles that the peer did not get, by reason.
     pub not_sent: BTreeMap<String, u64>,

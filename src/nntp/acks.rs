@@ -15,7 +15,7 @@ impl Acks {
     }
 
     /// Turns on quick ACKs. Call it before each read, since the kernel resets it. A failure costs only time.
-    pub fn hasten(&self) {
+    pub fn acknowledge_at_once(&self) {
         #[cfg(target_os = "linux")]
         let _ = std::os::linux::net::TcpStreamExt::set_quickack(&self.0, true);
     }

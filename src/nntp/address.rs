@@ -31,7 +31,6 @@ pub struct Address {
     ca_file: Option<Arc<Path>>,
 }
 
-/// The text is not an address.
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not an address: write host:port, [IPv6]:port or name.onion, after nntps:// for TLS")]
 pub struct BadAddress(String);
@@ -42,17 +41,14 @@ impl Address {
         self.host.ends_with(".onion")
     }
 
-    /// The host name or IP address.
     pub fn host(&self) -> &str {
         &self.host
     }
 
-    /// Whether connections use TLS.
     pub fn is_tls(&self) -> bool {
         self.is_tls
     }
 
-    /// Returns this address with TLS turned on.
     pub fn with_tls(self) -> Self {
         Self { is_tls: true, ..self }
     }
@@ -62,7 +58,6 @@ impl Address {
         Self { ca_file: ca_file.map(Into::into), ..self }
     }
 
-    /// Formats the address as `host:port`.
     pub fn authority(&self) -> String {
         let Self { host, port, .. } = self;
         if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }

@@ -13,12 +13,11 @@ pub enum Lost {
     /// The server hung up, timed out, or gave a reply that says nothing about the article.
     Failed(NntpError),
     /// The command failed while others succeeded, so its article is to blame.
-    SingledOut(NntpError),
+    ArticleAtFault(NntpError),
     /// The replies were out of step with the commands.
-    Slipped,
+    OutOfStep,
 }
 
-/// The results of a batch of commands.
 pub struct Answers<T> {
     /// The outcomes in command order. Only a `failure` cuts the list short.
     pub outcomes: Vec<Result<T, Lost>>,
@@ -42,8 +41,8 @@ impl<T> Answers<T> {
     }
 
     /// Blames each failure on its article. Call it when a later command has succeeded.
-    pub fn single_out_all(&mut self) {
-        self.single_out_before(self.outcomes.len());
+    pub fn blame_all_articles(&mut self) {
+        self.blame_articles_before(self.outcomes.len());
     }
 
     /// Interprets each reply. A lost login ends the batch.
@@ -68,14 +67,14 @@ impl<T> Answers<T> {
             Err(_) => Step::Neutral,
         };
         let steps: Vec<_> = self.outcomes.iter().map(step).collect();
-        self.single_out_before(articles_fault_before(&steps, self.failure.is_some()));
+        self.blame_articles_before(articles_fault_before(&steps, self.failure.is_some()));
         self
     }
 
-    fn single_out_before(&mut self, end: usize) {
+    fn blame_articles_before(&mut self, end: usize) {
         for outcome in &mut self.outcomes[..end] {
             if let Err(Lost::Failed(error)) = outcome {
-                *outcome = Err(Lost::SingledOut(error.clone()));
+                *outcome = Err(Lost::ArticleAtFault(error.clone()));
             }
         }
     }
@@ -87,8 +86,8 @@ impl Lost {
         match self {
             Self::TooLarge(_) => Refusal::Size.into(),
             Self::Failed(_) => servers_failure,
-            Self::SingledOut(_) => Reason::SetAside,
-            Self::Slipped => Reason::Deferred,
+            Self::ArticleAtFault(_) => Reason::SetAside,
+            Self::OutOfStep => Reason::Deferred,
         }
     }
 }
@@ -97,8 +96,8 @@ impl From<Lost> for NntpError {
     fn from(lost: Lost) -> Self {
         match lost {
             Lost::TooLarge(limit) => Self::TooLarge(limit),
-            Lost::Failed(error) | Lost::SingledOut(error) => error,
-            Lost::Slipped => Self::Malformed("another article than the one asked for".into()),
+            Lost::Failed(error) | Lost::ArticleAtFault(error) => error,
+            Lost::OutOfStep => Self::Malformed("another article than the one asked for".into()),
         }
     }
 }

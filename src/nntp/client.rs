@@ -25,7 +25,6 @@ struct Awaited {
     outcome: oneshot::Sender<Replies>,
 }
 
-/// The replies received for a batch.
 #[derive(Default)]
 pub(super) struct Replies {
     pub replies: Vec<Reply>,
@@ -75,7 +74,7 @@ async fn write(
     written: mpsc::Sender<Awaited>,
 ) {
     // Writes have no timeout: a server may stop reading while it sends, and its replies have one.
-    writer.patience = Duration::MAX;
+    writer.timeout = Duration::MAX;
     while let Some((bytes, awaited)) = queued.recv().await {
         if written.send(awaited).await.is_err() || writer.write(&bytes).await.is_err() {
             return;
@@ -85,7 +84,7 @@ async fn write(
 }
 
 async fn read(mut reader: Reader, mut awaited: mpsc::Receiver<Awaited>) {
-    let patience = reader.patience;
+    let timeout = reader.timeout;
     loop {
         let next = tokio::select! {
             biased;
@@ -96,7 +95,7 @@ async fn read(mut reader: Reader, mut awaited: mpsc::Receiver<Awaited>) {
         let Some(Awaited { expectations, outcome }) = next else { return };
         let mut replies = Vec::with_capacity(expectations.len());
         for expectation in &expectations {
-            reader.patience = patience + Duration::from_secs_f64(expectation.sent as f64 / SLOWEST_UPLOAD);
+            reader.timeout = timeout + Duration::from_secs_f64(expectation.sent as f64 / SLOWEST_UPLOAD);
             match expectation.read(&mut reader).await {
                 Ok(reply) => replies.push(reply),
                 Err(error) => {

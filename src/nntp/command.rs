@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use bytes::Bytes;
 
 use super::framing::Framing;
-use super::{Listing, NntpError, Reader, harmless};
+use super::{Listing, NntpError, Reader, escaped};
 use crate::protocol::{BlobId, GroupId, MAX_ARTICLE, MessageId};
 
 const STATUS_LINE: usize = 4096;
@@ -117,12 +117,10 @@ impl Command {
     }
 }
 
-/// A status line and what followed it.
 #[derive(Default)]
 pub struct Reply {
     command: &'static str,
     line: Bytes,
-    /// The three-digit status code.
     pub code: u16,
     /// The block or blob, if the reply has one.
     pub body: Bytes,
@@ -133,7 +131,6 @@ pub struct Reply {
 }
 
 impl Reply {
-    /// Reads a status line.
     pub async fn read(reader: &mut Reader, command: &'static str) -> Result<Self, NntpError> {
         // Callers would take `TooLarge` to mean that the article is too large.
         let line = reader.line(STATUS_LINE).await.map_err(|error| match error {
@@ -148,10 +145,10 @@ impl Reply {
             {
                 [a, b, c].iter().fold(0, |code, digit| code * 10 + u16::from(digit - b'0'))
             }
-            _ => return Err(NntpError::Malformed(harmless(line))),
+            _ => return Err(NntpError::Malformed(escaped(line))),
         };
         if code == 400 {
-            return Err(NntpError::Unavailable(harmless(line)));
+            return Err(NntpError::Unavailable(escaped(line)));
         }
         Ok(Self { command, line, code, ..Self::default() })
     }
@@ -171,14 +168,13 @@ impl Reply {
         Some((MessageId::parse(self.word(1).as_bytes()).filter(|_| self.code == 220)?, self.body))
     }
 
-    /// Fails unless the reply has this code.
     pub fn expect(self, code: u16) -> Result<Self, NntpError> {
         if self.code == code { Ok(self) } else { Err(self.unexpected()) }
     }
 
     /// The status line, escaped for display.
     pub(super) fn shown(&self) -> String {
-        harmless(&self.line)
+        escaped(&self.line)
     }
 
     /// The error for a reply that denies us reader access.

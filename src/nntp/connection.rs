@@ -20,37 +20,30 @@ const LARGEST_READ: usize = 256 << 10;
 type Input = Box<dyn AsyncRead + Send + Unpin>;
 type Output = Box<dyn AsyncWrite + Send + Unpin>;
 
-/// Counters for the bytes of a connection.
 #[derive(Clone)]
 pub struct Traffic {
-    /// Bytes received.
     pub received: IntCounter,
-    /// Bytes sent.
     pub sent: IntCounter,
 }
 
-/// The two halves of a connection.
 pub struct Connection {
-    /// The receiving half.
     pub reader: Reader,
-    /// The sending half.
     pub writer: Writer,
 }
 
 impl Connection {
-    /// Wraps a socket. `patience` is the timeout for reads and writes.
-    pub fn new(socket: TcpStream, patience: Duration, traffic: Option<Traffic>) -> Self {
+    /// Wraps a socket. `timeout` holds for reads and writes.
+    pub fn new(socket: TcpStream, timeout: Duration, traffic: Option<Traffic>) -> Self {
         let (input, output) = socket.into_split();
-        Self::of_halves(Box::new(input), Box::new(output), patience, traffic)
+        Self::of_halves(Box::new(input), Box::new(output), timeout, traffic)
     }
 
-    /// Wraps a socket that may use TLS.
-    pub(super) fn over(socket: Box<dyn Socket>, patience: Duration, traffic: Option<Traffic>) -> Self {
+    pub(super) fn over(socket: Box<dyn Socket>, timeout: Duration, traffic: Option<Traffic>) -> Self {
         let (input, output) = tokio::io::split(socket);
-        Self::of_halves(Box::new(input), Box::new(output), patience, traffic)
+        Self::of_halves(Box::new(input), Box::new(output), timeout, traffic)
     }
 
-    fn of_halves(input: Input, output: Output, patience: Duration, traffic: Option<Traffic>) -> Self {
+    fn of_halves(input: Input, output: Output, timeout: Duration, traffic: Option<Traffic>) -> Self {
         let (received, sent) = traffic.map(|traffic| (traffic.received, traffic.sent)).unzip();
         Self {
             reader: Reader {
@@ -58,10 +51,10 @@ impl Connection {
                 frames: Frames::default(),
                 read_size: 4096,
                 acks: None,
-                patience,
+                timeout,
                 received,
             },
-            writer: Writer { output, patience, sent, framing: Framing::default() },
+            writer: Writer { output, timeout, sent, framing: Framing::default() },
         }
     }
 
@@ -79,7 +72,7 @@ pub struct Reader {
     pub(super) acks: Option<Acks>,
     received: Option<IntCounter>,
     /// The read timeout.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 impl Reader {
@@ -88,7 +81,6 @@ impl Reader {
         self.frame(|frames| frames.line(limit)).await
     }
 
-    /// Reads a whole block.
     pub async fn block(&mut self, limit: usize) -> Result<Bytes, NntpError> {
         self.frame(|frames| frames.block(limit)).await
     }
@@ -101,7 +93,6 @@ impl Reader {
         }
     }
 
-    /// Sets the framing of later blocks.
     pub fn set_framing(&mut self, framing: Framing) {
         self.frames.framing = framing;
     }
@@ -140,15 +131,15 @@ impl Reader {
             {
                 return Ok(frame);
             }
-            let due = due.get_or_insert_with(|| Instant::now() + self.patience);
+            let due = due.get_or_insert_with(|| Instant::now() + self.timeout);
             let count = timeout_at(*due, self.fill()).await.map_err(|_| NntpError::Timeout)??;
             *due = (*due + Duration::from_secs_f64(count as f64 / SLOWEST_RATE))
-                .min(Instant::now() + self.patience);
+                .min(Instant::now() + self.timeout);
         }
     }
 
     async fn fill(&mut self) -> Result<usize, NntpError> {
-        self.acks.iter().for_each(Acks::hasten);
+        self.acks.iter().for_each(Acks::acknowledge_at_once);
         let buffer = &mut self.frames.buffer;
         if buffer.capacity() - buffer.len() < self.read_size / 4 {
             buffer.reserve(self.read_size);
@@ -161,21 +152,19 @@ impl Reader {
     }
 }
 
-/// The sending half of a connection.
 pub struct Writer {
     output: Output,
     sent: Option<IntCounter>,
     /// The framing that the other side expects.
     pub framing: Framing,
     /// The write timeout.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 impl Writer {
-    /// Writes and flushes all of `bytes`.
     pub async fn write(&mut self, bytes: &[u8]) -> Result<(), NntpError> {
         for part in bytes.chunks(64 << 10) {
-            let written = timeout(self.patience, async {
+            let written = timeout(self.timeout, async {
                 self.output.write_all(part).await.and(self.output.flush().await)
             });
             written.await.map_err(|_| NntpError::Timeout)?.map_err(|_| NntpError::Closed)?;

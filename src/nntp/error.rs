@@ -8,7 +8,6 @@ use crate::protocol::{Network, PublicKey};
 /// Why a conversation with a server or client ended. Any text from the other side has been made [`harmless`].
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum NntpError {
-    /// The TCP connection failed.
     #[error("cannot connect: {0}")]
     Dial(Arc<io::Error>),
     /// The SOCKS proxy is not there, or could not reach the server.
@@ -26,17 +25,11 @@ pub enum NntpError {
     /// A line or block exceeded this limit.
     #[error("sent more than the limit of {0} octets")]
     TooLarge(usize),
-    /// The reply cannot be parsed.
     #[error("sent a malformed reply: {0}")]
     Malformed(String),
     /// A well-formed reply that the command should not get.
     #[error("answered {command} with {reply}")]
-    Unexpected {
-        /// The command's name.
-        command: &'static str,
-        /// The status line.
-        reply: String,
-    },
+    Unexpected { command: &'static str, reply: String },
     /// 480, 483 or 502 while connecting: our address and login do not let us read.
     #[error("does not let us read: {0}")]
     Denied(String),
@@ -59,7 +52,7 @@ pub enum NntpError {
     LoginLost,
     /// A long answer could not be written to a temporary file.
     #[error("its answer cannot be written to a temporary file: {0}")]
-    Spool(Arc<io::Error>),
+    TempFile(Arc<io::Error>),
 }
 
 impl NntpError {
@@ -67,7 +60,6 @@ impl NntpError {
     pub const KINDS: [&str; 8] =
         ["dial", "closed", "timeout", "limit", "protocol", "unavailable", "login", "store"];
 
-    /// The label for metrics.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Dial(_) | Self::Proxy(_) | Self::Tls(_) => "dial",
@@ -79,13 +71,13 @@ impl NntpError {
             }
             Self::Unavailable(_) => "unavailable",
             Self::WrongKey(_) | Self::LoginLost | Self::Denied(_) => "login",
-            Self::Spool(_) => "store",
+            Self::TempFile(_) => "store",
         }
     }
 }
 
 /// Truncates untrusted text and escapes unprintable characters, for logs and terminals.
-pub fn harmless(text: impl AsRef<[u8]>) -> String {
+pub fn escaped(text: impl AsRef<[u8]>) -> String {
     const SHOWN: usize = 120;
     let text = text.as_ref();
     let shown = String::from_utf8_lossy(&text[..text.len().min(SHOWN)]);

@@ -51,7 +51,6 @@ impl Framing {
     }
 }
 
-/// A line or block exceeded this limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TooLarge(pub usize);
 
@@ -72,9 +71,7 @@ pub struct Frames {
 /// Some whole lines of a block.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Piece {
-    /// The lines with their ends, dot-stuffing undone.
     pub lines: Bytes,
-    /// Whether the block ends here.
     pub is_last: bool,
 }
 

@@ -13,17 +13,14 @@ const SMALL_BLOCK: usize = 1 << 20;
 /// A server and all that it takes to talk to it.
 #[derive(Clone)]
 pub struct Endpoint {
-    /// The server's address.
     pub address: Address,
     /// The SOCKS5 proxy on the way, if any.
     pub proxy: Option<Address>,
-    /// How we log in.
     pub credentials: Credentials,
     /// The timeout for connecting, reading and writing.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// The counters for the bytes sent and received.
     pub traffic: Option<Traffic>,
-    /// What connections are for.
     pub mode: Mode,
     /// The network that the server must belong to, if known.
     pub network: Option<Network>,
@@ -49,17 +46,14 @@ pub enum Trusted {
     AnyBut(Vec<PublicKey>),
 }
 
-/// A server's capability lines.
 #[derive(Clone, Debug, Default)]
 pub struct Capabilities(Vec<String>);
 
 impl Capabilities {
-    /// Whether the server lists this capability.
     pub fn has(&self, label: &str) -> bool {
         self.arguments(label).is_some()
     }
 
-    /// The lines as sent.
     pub fn lines(&self) -> &[String] {
         &self.0
     }
@@ -117,9 +111,7 @@ impl Capabilities {
 /// What a server told us while we connected.
 #[derive(Clone, Debug)]
 pub struct Greeting {
-    /// The server's capabilities.
     pub capabilities: Capabilities,
-    /// The server's kind of network.
     pub network: Network,
     /// Whether the connection takes offers. A plain server's reader mode does not, and says nothing about them.
     pub is_for_transit: bool,
@@ -146,7 +138,6 @@ impl Connection {
         Ok(replies)
     }
 
-    /// Sends one command and reads its reply.
     pub async fn ask(&mut self, command: Command) -> Result<Reply, NntpError> {
         self.writer.write(&Command::encode(std::slice::from_ref(&command), self.writer.framing)).await?;
         command.expectation().read(&mut self.reader).await
@@ -155,12 +146,12 @@ impl Connection {
 
 impl Endpoint {
     /// A server to which we do not log in.
-    pub fn reader(address: Address, proxy: Option<Address>, patience: Duration) -> Self {
+    pub fn reader(address: Address, proxy: Option<Address>, timeout: Duration) -> Self {
         Self {
             address,
             proxy,
             credentials: Credentials::default(),
-            patience,
+            timeout,
             traffic: None,
             mode: Mode::Reader,
             network: None,
@@ -179,8 +170,8 @@ impl Endpoint {
             Ok::<_, NntpError>((Acks::of(&socket), self.address.secure(socket).await?))
         };
         let (acks, socket) =
-            tokio::time::timeout(self.patience, dial).await.map_err(|_| NntpError::Timeout)??;
-        let mut connection = Connection::over(socket, self.patience, self.traffic.clone());
+            tokio::time::timeout(self.timeout, dial).await.map_err(|_| NntpError::Timeout)??;
+        let mut connection = Connection::over(socket, self.timeout, self.traffic.clone());
         let banner = Reply::read(&mut connection.reader, "the connection").await?;
         if !matches!(banner.code, 200 | 201) {
             return Err(banner.unexpected());

@@ -13,11 +13,11 @@ use super::{Answers, Command, Endpoint, Greeting, Lost, NntpError, Reply};
 use crate::reconcile::wire::READER_ROUNDS;
 
 /// A command fails after ending this many connections in a row. Its last try has a connection to itself.
-const STRIKES: usize = 3;
+const MOST_TRIES: usize = 3;
 /// This many connections may end in a row with no reply at all before the server counts as failing.
-const BARREN_CONNECTIONS: usize = 16;
+const MOST_UNANSWERED: usize = 16;
 /// After this many timeouts in a row, the server counts as failing.
-const STALLS: usize = 2;
+const MOST_TIMEOUTS: usize = 2;
 /// Readers may send 60 `XUN-MANIFESTS` a minute (UN-RFC 0041 §5). The margin is for delays on the way.
 const READER_LOOKUPS: (usize, Duration) = (60, Duration::from_secs(70));
 
@@ -25,8 +25,8 @@ const READER_LOOKUPS: (usize, Duration) = (60, Duration::from_secs(70));
 pub struct Link {
     endpoint: Endpoint,
     session: Mutex<Option<Dialled>>,
-    barren_connections: AtomicUsize,
-    stalls: AtomicUsize,
+    unanswered_connections: AtomicUsize,
+    timeouts: AtomicUsize,
     lookups: Mutex<VecDeque<Instant>>,
     /// Write-locked between a command and its continuation, to keep other commands out.
     turn: RwLock<()>,
@@ -44,8 +44,8 @@ impl Link {
         Self {
             endpoint,
             session: Mutex::default(),
-            barren_connections: AtomicUsize::new(0),
-            stalls: AtomicUsize::new(0),
+            unanswered_connections: AtomicUsize::new(0),
+            timeouts: AtomicUsize::new(0),
             lookups: Mutex::default(),
             turn: RwLock::default(),
         }
@@ -65,7 +65,6 @@ impl Link {
         *self.session.lock().await = None;
     }
 
-    /// The reply to one command.
     pub async fn one(&self, command: Command) -> Result<Reply, NntpError> {
         self.all(&[command]).await?.pop().ok_or(NntpError::Closed)
     }
@@ -94,7 +93,7 @@ impl Link {
         body: Command,
     ) -> Result<Result<Reply, Lost>, NntpError> {
         let _turn = self.turn.write().await;
-        for _ in 0..STRIKES {
+        for _ in 0..MOST_TRIES {
             let (client, _) = self.connect(0).await?;
             let mut outcome = client.send(std::slice::from_ref(&command)).await;
             if outcome.replies.first().is_some_and(|reply| reply.code == go_ahead) {
@@ -126,13 +125,13 @@ impl Link {
 
     async fn run(&self, commands: &[Command], rounds: usize) -> Answers<Reply> {
         let mut outcomes = Vec::with_capacity(commands.len());
-        let mut strikes = 0;
+        let mut tries = 0;
         let failure = loop {
             let unanswered = &commands[outcomes.len()..];
             if unanswered.is_empty() {
                 break None;
             }
-            let sent = if strikes + 1 == STRIKES {
+            let sent = if tries + 1 == MOST_TRIES {
                 self.send_alone(&unanswered[0]).await
             } else {
                 self.send(unanswered, rounds).await
@@ -143,25 +142,25 @@ impl Link {
             };
             let is_cut_short = outcome.replies.len() < unanswered.len();
             if !outcome.replies.is_empty() {
-                strikes = 0;
+                tries = 0;
                 self.note_reply();
             }
             outcomes.extend(outcome.replies.into_iter().map(Ok));
             match outcome.error {
                 Some(NntpError::Timeout) => {
-                    strikes = 0;
+                    tries = 0;
                     outcomes.push(Err(Lost::Failed(NntpError::Timeout)));
-                    if self.has_stalled_too_often() {
+                    if self.has_timed_out_too_often() {
                         break Some(NntpError::Timeout);
                     }
                 }
-                Some(error @ (NntpError::Unavailable(_) | NntpError::Spool(_))) => break Some(error),
+                Some(error @ (NntpError::Unavailable(_) | NntpError::TempFile(_))) => break Some(error),
                 Some(NntpError::TooLarge(limit)) => outcomes.push(Err(Lost::TooLarge(limit))),
-                Some(error) if strikes + 1 == STRIKES => {
-                    strikes = 0;
+                Some(error) if tries + 1 == MOST_TRIES => {
+                    tries = 0;
                     outcomes.push(Err(Lost::Failed(error)));
                 }
-                Some(_) => strikes += 1,
+                Some(_) => tries += 1,
                 None if is_cut_short => {}
                 None => break None,
             }
@@ -170,13 +169,13 @@ impl Link {
     }
 
     fn note_reply(&self) {
-        self.barren_connections.store(0, Ordering::Relaxed);
-        self.stalls.store(0, Ordering::Relaxed);
+        self.unanswered_connections.store(0, Ordering::Relaxed);
+        self.timeouts.store(0, Ordering::Relaxed);
     }
 
     /// Counts a timeout. Returns whether the server now counts as failing.
-    pub(super) fn has_stalled_too_often(&self) -> bool {
-        self.stalls.fetch_add(1, Ordering::Relaxed) + 1 >= STALLS
+    pub(super) fn has_timed_out_too_often(&self) -> bool {
+        self.timeouts.fetch_add(1, Ordering::Relaxed) + 1 >= MOST_TIMEOUTS
     }
 
     async fn send(&self, commands: &[Command], rounds: usize) -> Result<Replies, NntpError> {
@@ -201,9 +200,9 @@ impl Link {
             Some(session) if session.client.is_open() && has_room(&session) => session,
             ended => {
                 if ended.is_some_and(|session| !session.client.is_open())
-                    && self.barren_connections.fetch_add(1, Ordering::Relaxed) >= BARREN_CONNECTIONS
+                    && self.unanswered_connections.fetch_add(1, Ordering::Relaxed) >= MOST_UNANSWERED
                 {
-                    self.barren_connections.store(0, Ordering::Relaxed);
+                    self.unanswered_connections.store(0, Ordering::Relaxed);
                     return Err(NntpError::Closed);
                 }
                 let (connection, greeting) = self.endpoint.open().await?;

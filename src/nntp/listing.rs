@@ -22,7 +22,6 @@ const LARGEST: usize = 1 << 30;
 /// Bytes read back at a time: some 1,400 Message-IDs.
 const CHUNK: u64 = 64 << 10;
 
-/// A received list of Message-IDs.
 pub struct Listing(SpooledTempFile);
 
 impl Listing {
@@ -63,7 +62,7 @@ impl Listing {
 }
 
 fn spool_error(error: io::Error) -> NntpError {
-    NntpError::Spool(Arc::new(error))
+    NntpError::TempFile(Arc::new(error))
 }
 
 /// Writes a time as `DATE` and `NEWNEWS` have it, with `between` between day and time of day.

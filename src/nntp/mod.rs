@@ -21,7 +21,7 @@ pub use address::{Address, BadAddress, Socket};
 pub use answers::{Answers, Lost};
 pub use command::{Command, Reply};
 pub use connection::{Connection, Reader, Traffic, Writer};
-pub use error::{NntpError, harmless};
+pub use error::{NntpError, escaped};
 pub use handshake::{Capabilities, Credentials, Endpoint, Greeting, Trusted};
 pub use link::Link;
 pub use listing::{Listing, format_time, parse_time};

@@ -21,7 +21,6 @@ const CANDIDATES: usize = 4;
 type Held<'a> = dyn Fn(&GroupId) -> Option<MessageId> + Sync + 'a;
 
 impl Link {
-    /// One `XUN-RECONCILE` round.
     pub async fn reconcile(&self, request: &[u8]) -> Result<Bytes, NntpError> {
         let command = Command::new("XUN-RECONCILE", "")
             .sending(Bytes::copy_from_slice(request))
@@ -40,7 +39,6 @@ impl Link {
         self.list(command, spill_to).await
     }
 
-    /// Every removal that an embedded store holds.
     pub async fn removals(&self, spill_to: &Path) -> Result<Listing, NntpError> {
         self.list(Command::new(REMOVALS, ""), spill_to).await
     }
@@ -71,7 +69,7 @@ impl Link {
             let is_article =
                 |outcome: &Result<Reply, Lost>| outcome.as_ref().is_ok_and(|reply| reply.code == 220);
             let sound = answers.outcomes[..slipped].iter().rposition(is_article).map_or(0, |last| last + 1);
-            answers.outcomes[sound..].fill_with(|| Err(Lost::Slipped));
+            answers.outcomes[sound..].fill_with(|| Err(Lost::OutOfStep));
         }
         let read = |reply: Reply| match reply.code {
             220 => Ok(Some(reply.body)),

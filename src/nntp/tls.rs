@@ -11,7 +11,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
-use super::{NntpError, harmless};
+use super::{NntpError, escaped};
 use crate::runtime::blocking;
 
 static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> =
@@ -55,5 +55,5 @@ fn roots(certificates: Vec<CertificateDer<'_>>) -> Arc<RootCertStore> {
 
 /// Escapes the error, which may quote the server's certificate.
 fn failed(error: impl ToString) -> NntpError {
-    NntpError::Tls(harmless(error.to_string()))
+    NntpError::Tls(escaped(error.to_string()))
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Answers, Command, Link, Lost, NntpError, Reply, harmless};
+use super::{Answers, Command, Link, Lost, NntpError, Reply, escaped};
 use crate::protocol::{Article, MessageId};
 use crate::rules::blame::Step;
 use crate::rules::{Outcome, Reason};
@@ -171,7 +171,7 @@ impl Link {
                 Ok(outcome) => {
                     let has_stalled = matches!(outcome, Err(Lost::Failed(NntpError::Timeout)));
                     answers.failure =
-                        (has_stalled && self.has_stalled_too_often()).then_some(NntpError::Timeout);
+                        (has_stalled && self.has_timed_out_too_often()).then_some(NntpError::Timeout);
                     answers.outcomes.push(outcome);
                 }
                 Err(error) => answers.failure = Some(error),
@@ -189,7 +189,7 @@ impl Link {
         let reply = self.with_go_ahead(Command::new("POST", ""), 340, body).await??;
         match reply.code {
             240 => Ok(Ok(())),
-            441 => Ok(Err(harmless(reply.word(0).trim_end_matches(':')))),
+            441 => Ok(Err(escaped(reply.word(0).trim_end_matches(':')))),
             _ => Err(reply.unexpected()),
         }
     }

@@ -19,7 +19,7 @@ pub fn check(raw: Bytes, policy: &Policy, key_bound: &KeyBound, now: Timestamp) 
     let article = Article::parse(raw)?;
     article.verify()?;
     require(article.date() <= Some(now.saturating_add(MAX_CLOCK_SKEW)), Refusal::FutureDate)?;
-    policy.has_room_for(&article, key_bound)?;
+    policy.check_size_and_group(&article, key_bound)?;
 
     let is_key_bound = key_bound.contains(article.group());
     if is_key_bound && article.kind() == Kind::Removal {

@@ -106,7 +106,7 @@ impl Policy {
         if *self == Self::permissive() {
             return Ok(());
         }
-        self.has_room_for(article, key_bound)?;
+        self.check_size_and_group(article, key_bound)?;
         let tariff = Tariff::new(article, self, group);
         if article.kind() == Kind::Removal {
             return tariff.require_least_postage();
@@ -121,7 +121,11 @@ impl Policy {
     }
 
     /// Checks size, group and kind, which need only the article.
-    pub(super) fn has_room_for(&self, article: &Article, key_bound: &KeyBound) -> Result<(), Refusal> {
+    pub(super) fn check_size_and_group(
+        &self,
+        article: &Article,
+        key_bound: &KeyBound,
+    ) -> Result<(), Refusal> {
         let manifest_limit = article.manifest().and_then(|_| key_bound.limit(article.group()));
         require(
             article.raw().len() <= manifest_limit.unwrap_or(MAX_ARTICLE).min(self.max_size),

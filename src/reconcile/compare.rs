@@ -9,7 +9,7 @@ use super::wire::{self, Line, Statement};
 use super::{Difference, ExchangeError, Fingerprint, Item, Range, Scope, Summary};
 
 /// This fingerprint matches no set of items.
-const NOBODYS: Fingerprint = Fingerprint { count: 0, hash: [0; 16] };
+const UNMATCHABLE: Fingerprint = Fingerprint { count: 0, hash: [0; 16] };
 /// Each range may come back as 16 lines.
 const RANGES_PER_ROUND: usize = wire::MAX_RANGES >> SPLIT_BITS;
 const MOST_OPEN: usize = 500_000;
@@ -57,7 +57,7 @@ impl Comparison {
             let mut block = Vec::new();
             for (range, _) in self.asked.iter().filter(|(_, sides)| matches!(sides[server], Side::Unasked(_)))
             {
-                wire::write_fingerprint(&mut block, *range, &NOBODYS);
+                wire::write_fingerprint(&mut block, *range, &UNMATCHABLE);
             }
             block
         };

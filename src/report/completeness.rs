@@ -9,10 +9,8 @@ use crate::protocol::GroupId;
 use crate::reconcile::completeness::{Completeness, RUNS_APART, Shortfall, Subject};
 use crate::store::StoreError;
 
-/// Home's completeness against one peer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Judgement {
-    /// The verdict.
     pub verdict: Completeness,
     /// What home lacked.
     pub shortfall: Option<Shortfall>,

@@ -7,7 +7,6 @@ use crate::runtime::blocking;
 use crate::store::StoreError;
 
 impl Reporter {
-    /// The text for Prometheus.
     pub async fn render_metrics(&self) -> Result<String, StoreError> {
         let reporter = self.clone();
         blocking(move || render(&reporter)).await

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use crate::actors::{Context, Handles, Health, Peers};
 
-/// Reads one engine's state.
 #[derive(Clone)]
 pub struct Reporter {
     pub(crate) context: Arc<Context>,

@@ -17,7 +17,6 @@ use crate::rules::{Reason, Trigger};
 use crate::runtime::blocking;
 use crate::store::{Ledger, StoreError};
 
-/// Where an engine stands.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
     /// When this was taken.
@@ -30,14 +29,11 @@ pub struct Status {
     pub home_error: Option<String>,
     /// Whether `max_aged_manifests` keeps manifests from home.
     pub held_back: bool,
-    /// Each peer.
     pub peers: Vec<PeerStatus>,
 }
 
-/// Where an engine stands with one peer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PeerStatus {
-    /// The peer.
     pub name: String,
     /// `new`, `idle`, `connecting`, `reconciling`, `pulling`, `repairing` or `failing`.
     pub state: String,
@@ -45,17 +41,12 @@ pub struct PeerStatus {
     pub logged_in: Option<bool>,
     /// Whether it took us for a reader although we are to send to it.
     pub offers_wait_for_login: bool,
-    /// When a reconciliation last ended well.
     pub last_reconciliation: Option<Timestamp>,
-    /// When the next reconciliation is due.
     pub next_reconciliation: Option<Timestamp>,
-    /// Why that reconciliation is due.
     pub trigger: Option<Trigger>,
-    /// When a pull last ended well.
     pub last_pull: Option<Timestamp>,
     /// When the next pull is due, or is tried again.
     pub next_pull: Option<Timestamp>,
-    /// The last repair.
     pub repair: Option<Repair>,
     /// Articles of the peer that home is yet to get.
     pub missing: u64,
@@ -63,15 +54,12 @@ pub struct PeerStatus {
     pub declined: BTreeMap<String, u64>,
     /// Articles of home that the peer does not get, by reason.
     pub declined_by_peer: BTreeMap<String, u64>,
-    /// Offers waiting.
     pub backlog: u64,
     /// How long the first offer has waited.
     pub backlog_age: Timestamp,
-    /// Whether home is complete against it.
     pub completeness: Judgement,
     /// The failure that the peer has not got over.
     pub last_error: Option<String>,
-    /// When that failure last happened.
     pub last_error_at: Option<Timestamp>,
     /// What has been done since the engine started.
     pub tally: Tally,
@@ -129,7 +117,6 @@ impl PeerStatus {
 }
 
 impl Reporter {
-    /// Where the engine stands.
     pub async fn status(&self) -> Result<Status, StoreError> {
         let reporter = self.clone();
         blocking(move || reporter.status_of(&reporter.peers.all())).await

@@ -15,12 +15,9 @@ use crate::store::{Direction, Ledger, StoreError};
 /// How [`Explanation::remark`] begins when it is not known whether home holds the article.
 pub const UNASKED: &str = "home could not be asked";
 
-/// What is asked about.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Topic {
-    /// One article.
     Article(MessageId),
-    /// A group's manifest.
     Group(GroupId),
 }
 
@@ -39,7 +36,6 @@ impl FromStr for Topic {
     }
 }
 
-/// All that is known about a [`Topic`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Explanation {
     /// The article that home holds: the one asked about, or the group's current manifest.
@@ -54,24 +50,18 @@ pub struct Explanation {
     pub peers: Vec<Whereabouts>,
 }
 
-/// Where one article stands with one peer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Whereabouts {
-    /// The peer.
     pub peer: String,
-    /// Which way the article was to go.
     pub direction: Direction,
-    /// The article.
     pub id: MessageId,
     /// `queued`, `deferred` or `refused`.
     pub state: String,
     /// The reason's label, as in metrics.
     pub reason: String,
-    /// The reason in words.
     pub explanation: String,
     /// When it was last tried, or else first known.
     pub at: Timestamp,
-    /// When it is tried next.
     pub next_try: Option<Timestamp>,
 }
 
@@ -87,7 +77,7 @@ impl Reporter {
         };
         let all_peers = self.peers.all();
         let explain = move |context: &Context| {
-            let arrival = held.as_ref().map_or(Ok(None), |id| context.arrivals.get(id))?;
+            let arrival = held.as_ref().map_or(Ok(None), |id| context.tables.arrivals.get(id))?;
             let (arrived, source) = (arrival.as_ref().map(|it| it.at), arrival.and_then(|it| it.source));
             let mut peers = Vec::new();
             for peer in all_peers {

@@ -17,13 +17,9 @@ fn count_key(segment: u32) -> Vec<u8> {
 /// One stored article. `G` is the text of its Group ID, borrowed when reading.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct CatalogRecord<G> {
-    /// The article's packed Message-ID.
     pub id: [u8; 20],
-    /// The article's Group ID.
     pub group: G,
-    /// The article's location in the spool.
     pub location: Location,
-    /// When the article arrived.
     pub received: Timestamp,
     /// When a manifest expires. None for a removal, which stays for ever.
     pub expires: Option<Timestamp>,
@@ -36,7 +32,6 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// Opens or creates the catalog.
     pub fn open(store: &Store) -> Result<Self, StoreError> {
         Ok(Self { store: store.clone(), tree: store.tree("catalog")? })
     }
@@ -102,7 +97,6 @@ impl Catalog {
         })
     }
 
-    /// Forgets the records of one segment.
     pub fn forget(&self, segment: u32) -> Result<(), StoreError> {
         self.store.guarded(|| {
             // The count goes first, so that a crash midway does not look like damage.

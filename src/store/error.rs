@@ -4,7 +4,6 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// Why the store cannot be used.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     /// Another process has the data directory.
@@ -22,7 +21,6 @@ pub enum StoreError {
     /// A later version of instep wrote the store.
     #[error("the store has format {0}, which this version of instep does not know; upgrade instep")]
     Format(u32),
-    /// Any other I/O error.
     #[error("cannot use the data directory: {0}")]
     Io(Arc<io::Error>),
 }

@@ -21,7 +21,6 @@ pub struct IndexPages {
 }
 
 impl IndexPages {
-    /// Opens the pages and reads them.
     pub fn load(store: &Store) -> Result<(Self, Index), StoreError> {
         let tree = store.tree("index")?;
         let part = |first_byte: u8| {

@@ -4,41 +4,35 @@
 //! a crash takes the store back to an earlier moment, never to a mixture. Methods block; call them through
 //! [`crate::runtime::blocking`].
 
-mod arrivals;
 mod catalog;
 mod database;
-mod dated_set;
-mod dates;
 mod directory;
 mod error;
 mod index_pages;
-mod interests;
 mod ledger;
 mod migration;
 mod milestone;
 mod roster;
 mod salvage;
-mod sets;
 mod spool;
+mod table;
+mod tables;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
-pub use arrivals::{Arrival, Arrivals};
 pub use catalog::{Catalog, CatalogRecord};
-pub use dated_set::DatedSet;
-pub use dates::{Dated, Dates};
 pub use error::StoreError;
 pub use index_pages::IndexPages;
-pub use interests::{Interest, Interests};
 pub use ledger::{Direction, Ledger, Totals};
 use parking_lot::Mutex;
 pub use roster::{Identity, Roster, Slot};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub use sets::Sets;
 pub use spool::{Location, Segment, Spool};
+pub use table::Table;
+pub use tables::{Arrival, Dated, Interest, Tables};
 use tokio_util::sync::CancellationToken;
 
 use self::database::{Database, DatabaseFile};
@@ -123,7 +117,6 @@ impl Store {
         Ok(store)
     }
 
-    /// Whether `data_dir` has a store.
     pub fn exists(data_dir: &Path) -> bool {
         Directory::has_state(data_dir)
     }
@@ -176,7 +169,6 @@ impl Store {
         self.0.directory.ensure_room(RESERVE_BYTES)
     }
 
-    /// The bytes that the store takes up.
     pub fn size_on_disk(&self) -> u64 {
         directory::size_of(&self.0.directory.state())
     }

@@ -25,14 +25,10 @@ impl Slot {
     }
 }
 
-/// What a peer is recognised by.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
-    /// The peer's name in the configuration.
     pub name: String,
-    /// The peer's node key.
     pub key: Option<String>,
-    /// The peer's address.
     pub address: String,
 }
 
@@ -51,13 +47,12 @@ pub struct Roster {
 }
 
 impl Roster {
-    /// Opens or creates the roster.
     pub fn open(store: &Store) -> Result<Self, StoreError> {
         Ok(Self { store: store.clone(), tree: store.tree(TREE)? })
     }
 
     /// Records the configured peers and returns their slots. Warns of removed peers that have a backlog.
-    pub fn seat(&self, peers: &[Identity], now: Timestamp) -> Result<Vec<Slot>, StoreError> {
+    pub fn assign_slots(&self, peers: &[Identity], now: Timestamp) -> Result<Vec<Slot>, StoreError> {
         let known = self.members()?;
         let places = recognise(peers, &known.iter().map(|member| &member.identity).collect::<Vec<_>>());
         let mut slots = Vec::new();
@@ -216,7 +211,7 @@ mod tests {
         let store = Store::open(directory.path()).unwrap();
         let roster = Roster::open(&store).unwrap();
         let ledgers = |text| {
-            let slots = roster.seat(&peers(text), 0).unwrap();
+            let slots = roster.assign_slots(&peers(text), 0).unwrap();
             slots.iter().map(|slot| Ledger::open(&store, slot, Direction::Out).unwrap()).collect::<Vec<_>>()
         };
         let backlogs =

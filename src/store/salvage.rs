@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use super::{Direction, FORMAT_NAME, Flag, Ledger, Store, StoreError};
-use super::{database, decode, directory, interests, migration, roster, sets, spool};
+use super::{database, decode, directory, migration, roster, spool, tables};
 
 /// Salvages the damaged stores that still need it. After a crash, the next opening repeats this.
 pub(super) fn run(store: &Store) -> Result<(), StoreError> {
@@ -50,10 +50,8 @@ fn link_articles(store: &Store, damaged: &Path) -> Result<(), StoreError> {
 fn copy_trees(store: &Store, damaged: &Path) -> Result<Option<u32>, StoreError> {
     let Ok(old) = database::open_unchecked(damaged) else { return Ok(None) };
     let backlogs = format!("{}/", Direction::Out.label());
-    let is_wanted = |name: &str| {
-        name.starts_with(&backlogs)
-            || [roster::TREE, interests::TREE, sets::FED, sets::HANDING_IN].contains(&name)
-    };
+    let is_wanted =
+        |name: &str| name.starts_with(&backlogs) || name == roster::TREE || tables::SALVAGED.contains(&name);
     for name in old.tree_names() {
         let Some(name) = str::from_utf8(&name).ok().filter(|name| is_wanted(name)) else { continue };
         let (Ok(from), to) = (old.open_tree(name), store.tree(name)?) else { continue };

@@ -35,7 +35,6 @@ impl Location {
         Self(packed.to_be_bytes())
     }
 
-    /// The number of the article's segment.
     pub fn segment(self) -> u32 {
         (u64::from_be_bytes(self.0) >> (OFFSET_BITS + BLOCKS_BITS)) as u32
     }
@@ -59,14 +58,12 @@ impl Location {
     }
 }
 
-/// The directory of segments.
 pub struct Spool {
     store: Store,
     path: PathBuf,
 }
 
 impl Spool {
-    /// Opens or creates the spool.
     pub fn open(store: &Store) -> Result<Self, StoreError> {
         let path = store.path(DIRECTORY);
         fs::create_dir_all(&path)?;
@@ -114,7 +111,6 @@ fn length_name(number: u32) -> String {
     format!("segment/{number}")
 }
 
-/// One file of articles.
 pub struct Segment {
     store: Store,
     number: u32,
@@ -124,7 +120,6 @@ pub struct Segment {
 }
 
 impl Segment {
-    /// The segment's number.
     pub fn number(&self) -> u32 {
         self.number
     }
@@ -174,16 +169,15 @@ impl Segment {
             ReadWriteFlags::NOWAIT,
         )
         .ok()?;
-        unwrap(record, count)
+        article_in(record, count)
     }
 
-    /// Reads an article back.
     pub fn read(&self, location: Location) -> Result<Bytes, StoreError> {
         let mut record = vec![0; location.size() as usize];
         let count = self.file.read_at(&mut record, location.offset())?;
         let damaged =
             || StoreError::Damaged(format!("an article in segment {} fails its checksum", self.number));
-        self.store.guarded(|| unwrap(record, count).ok_or_else(damaged))
+        self.store.guarded(|| article_in(record, count).ok_or_else(damaged))
     }
 
     /// Every article in the file whose checksum is right, in the order written.
@@ -204,7 +198,6 @@ impl Segment {
         Ok(articles)
     }
 
-    /// When the file was last written to.
     pub fn modified(&self) -> Result<Timestamp, StoreError> {
         Ok(self.file.metadata()?.mtime())
     }
@@ -224,7 +217,7 @@ impl Segment {
 }
 
 /// The article in the first `count` bytes of a record, if it is whole and its checksum is right.
-fn unwrap(record: Vec<u8>, count: usize) -> Option<Bytes> {
+fn article_in(record: Vec<u8>, count: usize) -> Option<Bytes> {
     let length = intact_length(&record[..count])?;
     Some(Bytes::from(record).slice(HEADER..HEADER + length))
 }

@@ -35,7 +35,6 @@ mod pushing;
 mod reconciling;
 mod relay;
 mod repairing;
-mod schedule;
 mod seeding;
 mod simulation;
 mod stored_formats;

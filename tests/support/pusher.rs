@@ -42,13 +42,14 @@ impl Pusher {
 
     /// Pushes, and lets `fault` strike at a random moment of that.
     pub fn push_until(&mut self, fault: impl FnOnce()) {
-        let (answered, enough) = (AtomicUsize::new(0), rand::random_range(0..=self.waiting.len().min(30)));
+        let (answered, enough) =
+            (AtomicUsize::new(0), super::draw(0..self.waiting.len().min(30) as u64 + 1) as usize);
         thread::scope(|scope| {
             let pushing = scope.spawn(|| self.push(&answered));
             while answered.load(Ordering::Relaxed) < enough && !pushing.is_finished() {
                 thread::sleep(Duration::from_micros(200));
             }
-            thread::sleep(Duration::from_micros(rand::random_range(0..5000)));
+            thread::sleep(Duration::from_micros(super::draw(0..5000)));
             fault();
         });
     }

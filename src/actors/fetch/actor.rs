@@ -22,7 +22,6 @@ use crate::rules::{Outcome, Reason};
 
 const UNTRIED: Outcome = Outcome::Declined(Reason::Queued);
 
-/// How a batch came.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Source {
     Pushed,
@@ -31,7 +30,6 @@ pub(super) enum Source {
     Filled,
 }
 
-/// Checked articles for home.
 pub(super) struct Delivery {
     /// The sender, or None for the operator.
     pub peer: Option<Arc<Peer>>,
@@ -144,7 +142,7 @@ impl FetchActor {
             articles.iter().copied().filter(|it| needs_known_origin(it)).map(record).collect();
         if !removals.is_empty() {
             let write = move |context: &Context| {
-                context.sets.handing_in.insert(&removals, context.clock.now())?;
+                context.tables.handing_in.insert(&removals, &context.clock.now())?;
                 context.store.sync()
             };
             self.context.on_disk(write).await?;
@@ -167,7 +165,7 @@ impl FetchActor {
         }
         self.announcer.announce(&to_announce, origin).await?;
         if !answered.is_empty() {
-            self.context.on_disk(move |context| context.sets.handing_in.remove(&answered)).await?;
+            self.context.on_disk(move |context| context.tables.handing_in.remove(&answered)).await?;
         }
         Ok(taken)
     }

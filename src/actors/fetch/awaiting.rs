@@ -14,7 +14,7 @@ use crate::store::StoreError;
 /// Records which group each of the peer's articles waits for. Blocks.
 pub(super) fn record(peer: &Peer, awaited: Vec<(GroupId, MessageId)>) -> Result<(), StoreError> {
     let records: Vec<_> = awaited.into_iter().map(|(group, id)| (group, peer.slot.clone(), id)).collect();
-    peer.context.sets.awaiting.insert(&records, peer.context.clock.now())
+    peer.context.tables.awaiting.insert(&records, &peer.context.clock.now())
 }
 
 pub(crate) struct Awaiting(pub Arc<Context>, pub Peers);
@@ -30,7 +30,7 @@ impl Subscriber for Awaiting {
         }
         let peers = self.1.clone();
         let reopen = move |context: &Context| {
-            let (awaiting, now) = (&context.sets.awaiting, context.clock.now());
+            let (awaiting, now) = (&context.tables.awaiting, context.clock.now());
             for group in groups.iter().take_while(|_| !awaiting.is_empty()) {
                 let waiting = awaiting.beginning_with(group)?;
                 for peer in peers.all().iter().filter(|_| !waiting.is_empty()) {

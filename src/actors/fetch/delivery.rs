@@ -23,7 +23,6 @@ const MOST_UNSERVED: usize = 50_000;
 /// Past this many manifests in one fill, other peers learn of them by reconciling, not by offers.
 const FORWARDED_ONE_BY_ONE: usize = 1000;
 
-/// A batch between download and delivery.
 pub(super) struct Download {
     pub holder: Holder<Claim>,
     pub received: Vec<(Wanted, Bytes)>,

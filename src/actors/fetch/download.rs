@@ -120,7 +120,7 @@ impl Pull {
         let known_good = error.as_ref().and_then(|_| self.peer.standing().record.last_served.clone());
         if let Some(id) = known_good {
             match self.link.articles(&[&id]).await.complete().as_deref() {
-                Ok([Some(_)]) => answers.single_out_all(),
+                Ok([Some(_)]) => answers.blame_all_articles(),
                 Ok(_) => {}
                 Err(_) => answers.failure = error,
             }

@@ -29,7 +29,6 @@ pub(crate) fn is_held_back(peers: &Peers) -> bool {
     peers.all().iter().any(|peer| peer.inbound.totals().counts.contains_key(&Reason::HeldBack))
 }
 
-/// The count of home's aged manifests.
 #[derive(Default)]
 pub(super) struct AgedManifests {
     /// The count and when it was taken. Fresh manifests age, so it does not hold for long.

@@ -37,7 +37,6 @@ pub(super) enum Claim {
     Group(Key),
 }
 
-/// The way into home.
 pub struct Intake {
     pub(crate) context: Arc<Context>,
     pub(crate) health: Health,

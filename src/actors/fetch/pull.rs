@@ -20,7 +20,6 @@ use crate::rules::inbound::Route;
 /// How long another peer's download of an article is waited for before this peer is asked anyway.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
-/// An article to fetch.
 #[derive(Clone)]
 pub(crate) struct Wanted {
     pub id: MessageId,

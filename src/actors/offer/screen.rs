@@ -39,7 +39,6 @@ impl<'a> Screen<'a> {
         Ok(Self { peer, greeting, manifests, carried })
     }
 
-    /// The current manifest of the article's group.
     pub fn manifest_of(&self, article: &Article) -> Option<&Article> {
         self.manifests.get(article.group())
     }

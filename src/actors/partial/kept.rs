@@ -8,7 +8,7 @@ use crate::actors::context::Context;
 use crate::actors::fetch::KeptGroups;
 use crate::protocol::{DAY, GroupId, Timestamp};
 use crate::rules::inbound::is_outside;
-use crate::store::{Interest, Interests, StoreError};
+use crate::store::{Interest, StoreError};
 
 /// Groups that may be kept because somebody asked for them.
 const MOST_KEPT: usize = 50_000;
@@ -28,7 +28,7 @@ impl Kept {
         if context.config.scope.is_all() {
             return Ok(None);
         }
-        let groups = Interests::open(&context.store)?.all().collect::<Result<_, _>>()?;
+        let groups = context.tables.interests.all().collect::<Result<_, _>>()?;
         Ok(Some(Self { context: context.clone(), groups: watch::Sender::new(groups) }))
     }
 
@@ -77,6 +77,9 @@ impl Kept {
         if changes.is_empty() {
             return Ok(());
         }
-        self.context.on_disk(move |context| Interests::open(&context.store)?.set(&changes)).await
+        let set = move |context: &Context| {
+            context.tables.interests.set(changes.iter().map(|(group, why)| (group, why.as_ref())))
+        };
+        self.context.on_disk(set).await
     }
 }

@@ -91,6 +91,10 @@ impl LookupActor {
         lacking
     }
 
+    fn missed(&mut self, groups: Vec<GroupId>, now: Timestamp) {
+        groups.into_iter().for_each(|group| _ = self.misses.put(group, now));
+    }
+
     fn current_links(&mut self) -> Vec<PeerLink> {
         let link = |peer: Arc<Peer>| match self.links.iter().find(|(known, _)| Arc::ptr_eq(known, &peer)) {
             Some(kept) => kept.clone(),
@@ -102,7 +106,6 @@ impl LookupActor {
     }
 }
 
-/// The way to the lookup actor.
 #[derive(Clone)]
 pub(crate) struct Partial {
     intake: Arc<Intake>,
@@ -198,10 +201,7 @@ impl Partial {
         let missed: Vec<_> =
             groups.iter().filter(|group| all_answered && holder.holds(group)).cloned().collect();
         let now = context.clock.now();
-        let _ = self
-            .actor
-            .ask(async move |actor| missed.into_iter().for_each(|it| _ = actor.misses.put(it, now)))
-            .await;
+        let _ = self.actor.ask(async move |actor| actor.missed(missed, now)).await;
         drop(holder);
         let held: Vec<_> = groups.iter().filter(is_held).cloned().collect();
         for pull in pulls {

@@ -22,7 +22,6 @@ use crate::store::Direction;
 /// Deferred articles taken up in one pass.
 const RETRIES: usize = 50_000;
 
-/// What one pass is to do.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Plan {
     /// A reason to reconcile that the schedule does not know of.

@@ -25,7 +25,6 @@ pub(crate) struct Evidence {
 }
 
 impl Evidence {
-    /// Reads a peer's evidence. Blocks.
     pub fn of(peer: &Peer) -> Result<Self, StoreError> {
         Ok(peer.context.store.get(&peer.slot.completeness_name())?.unwrap_or_default())
     }

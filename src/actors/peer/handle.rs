@@ -39,7 +39,6 @@ pub(crate) struct StoredPeer {
 }
 
 impl StoredPeer {
-    /// Reads it. Blocks.
     pub fn open(store: &Store, slot: Slot) -> Result<Self, StoreError> {
         let ledgers =
             [Ledger::open(store, &slot, Direction::In)?, Ledger::open(store, &slot, Direction::Out)?];
@@ -48,13 +47,11 @@ impl StoredPeer {
     }
 }
 
-/// One configured peer.
 pub struct Peer {
     /// What it has and home has not taken.
     pub inbound: Arc<Ledger>,
     /// What home has and it has not taken.
     pub outbound: Arc<Ledger>,
-    /// Its series.
     pub metrics: PeerMetrics,
     pub(crate) config: PeerConfig,
     pub(crate) context: Arc<Context>,
@@ -165,7 +162,7 @@ impl Peer {
                 key: config.key.map(|key| (context.keys.identity.clone(), Trusted::Only(key))),
                 password: config.password.as_ref().map(|password| (user, password.expose().to_owned())),
             },
-            patience: context.config.limits.patience(),
+            timeout: context.config.limits.timeout(),
             traffic: Some(self.metrics.traffic.clone()),
         }
     }
@@ -246,12 +243,10 @@ impl Peer {
 pub struct Peers(pub(crate) watch::Receiver<Vec<Arc<Peer>>>);
 
 impl Peers {
-    /// All of them.
     pub fn all(&self) -> Vec<Arc<Peer>> {
         self.0.borrow().clone()
     }
 
-    /// The peer of this name.
     pub fn get(&self, name: &str) -> Option<Arc<Peer>> {
         self.0.borrow().iter().find(|peer| peer.config.name == name).cloned()
     }

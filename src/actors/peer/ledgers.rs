@@ -6,7 +6,6 @@ use crate::reconcile::Difference;
 use crate::rules::{Entry, Outcome, Reason};
 use crate::store::{Direction, StoreError};
 
-/// One try of one article.
 pub(crate) struct Try {
     pub id: MessageId,
     /// The difference that it would have closed, if that is newly known.
@@ -24,7 +23,6 @@ pub(crate) struct ServerFailures {
 /// Past this many entries, refused pushes are no longer remembered, so that a peer cannot fill the disk.
 const MOST_PUSHES_REMEMBERED: u64 = 2_000_000;
 
-/// The circumstances of a batch of tries.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Batch {
     /// We pulled or offered the whole batch.
@@ -36,7 +34,6 @@ pub(crate) enum Batch {
 }
 
 impl Peer {
-    /// Adds offers to the backlog.
     pub(crate) fn queue(&self, entries: impl IntoIterator<Item = Entry>) -> Result<(), StoreError> {
         let mut entries = entries.into_iter().map(|entry| (entry.id.clone(), entry)).peekable();
         if entries.peek().is_some() {

@@ -12,7 +12,6 @@ use crate::store::{Direction, StoreError};
 /// Reconciliations that only make up for an overflow keep this distance.
 const SPACING: Timestamp = 5 * MINUTE;
 
-/// The overflow of this peer's backlog.
 #[derive(Clone, Copy)]
 pub(crate) struct Overflow<'a>(pub &'a Peer);
 

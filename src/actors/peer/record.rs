@@ -23,7 +23,6 @@ pub(crate) struct Record {
     pub reconciling_fails_since: Option<Timestamp>,
 }
 
-/// How a repair was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Way {
@@ -34,24 +33,17 @@ pub enum Way {
 }
 
 impl Way {
-    /// A word for metrics and reports.
     pub fn label(self) -> &'static str {
         crate::metrics::REPAIR_WAYS[self as usize]
     }
 }
 
-/// One repair.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Repair {
-    /// When it ended.
     pub at: Timestamp,
-    /// How it was made.
     pub way: Way,
-    /// False if it ran out of rounds.
     pub finished: bool,
-    /// Its rounds of reconciliation.
     pub rounds: u32,
-    /// The articles that it fetched.
     pub fetched: u64,
 }
 

@@ -9,7 +9,6 @@ use crate::protocol::{MessageId, Timestamp};
 use crate::rules::{Backoff, Trigger};
 use crate::store::Direction;
 
-/// What the pass actor is doing.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Activity {
     #[default]

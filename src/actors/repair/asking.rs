@@ -89,9 +89,9 @@ async fn through_endpoint(
     start: Timestamp,
     thoroughly: bool,
 ) -> Result<Option<(bool, u32)>, Failure> {
-    let (peer, patience) = (&pull.peer, pull.peer.context.config.limits.patience());
+    let (peer, timeout) = (&pull.peer, pull.peer.context.config.limits.timeout());
     let Some(url) = &peer.config.url else { return Ok(None) };
-    let mut client = EndpointClient { url, patience, traffic: &peer.metrics.traffic, connection: None };
+    let mut client = EndpointClient { url, timeout, traffic: &peer.metrics.traffic, connection: None };
     let searched = async {
         if !client.is_offered().await? {
             return Ok(None);

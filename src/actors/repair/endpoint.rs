@@ -9,13 +9,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Url;
-use crate::nntp::{NntpError, Traffic, harmless};
+use crate::nntp::{NntpError, Traffic, escaped};
 use crate::protocol::MessageId;
 use crate::repair::Digest;
 
 /// The document that tells what an endpoint can do.
 pub const WELL_KNOWN: &str = "/.well-known/freedback";
-/// That document's word for range reconciliation.
 pub const CAPABILITY: &str = "negentropy";
 pub const ROUND: &str = "/negentropy";
 pub const BY_ID: &str = "/articles/by-id";
@@ -24,13 +23,11 @@ const LARGEST_ANSWER: usize = 64 << 20;
 /// A request may take this many timeouts, since the first request makes the peer's engine read all of its home.
 const TIMEOUTS: u32 = 10;
 
-/// The body of a request for articles.
 #[derive(Serialize, Deserialize)]
 pub struct ById {
     pub ids: Vec<String>,
 }
 
-/// The answer to a request for articles.
 #[derive(Serialize, Deserialize)]
 pub struct Page {
     /// The articles, in the order asked for.
@@ -39,7 +36,6 @@ pub struct Page {
     pub answered: usize,
 }
 
-/// One article.
 #[derive(Serialize, Deserialize)]
 pub struct Copy {
     /// The SHA-256 of its Message-ID.
@@ -56,7 +52,7 @@ struct WellKnown {
 
 pub(super) struct EndpointClient<'a> {
     pub url: &'a Url,
-    pub patience: std::time::Duration,
+    pub timeout: std::time::Duration,
     pub traffic: &'a Traffic,
     pub connection: Option<SendRequest<Full<Bytes>>>,
 }
@@ -93,7 +89,7 @@ impl EndpointClient<'_> {
             .header(header::CONTENT_TYPE, "application/json")
             .body(Full::new(body.into()))
             .map_err(|error| NntpError::Malformed(error.to_string()))?;
-        let deadline = self.patience * if path == WELL_KNOWN { 1 } else { TIMEOUTS };
+        let deadline = self.timeout * if path == WELL_KNOWN { 1 } else { TIMEOUTS };
         let (status, answer) = tokio::time::timeout(deadline, self.exchange(request))
             .await
             .map_err(|_| NntpError::Timeout)??;
@@ -101,7 +97,7 @@ impl EndpointClient<'_> {
         if status != StatusCode::OK {
             return Err(NntpError::Unexpected { command: path, reply: status.to_string() });
         }
-        serde_json::from_slice(&answer).map_err(|error| NntpError::Malformed(harmless(error.to_string())))
+        serde_json::from_slice(&answer).map_err(|error| NntpError::Malformed(escaped(error.to_string())))
     }
 
     async fn exchange(&mut self, request: Request<Full<Bytes>>) -> Result<(StatusCode, Bytes), NntpError> {

@@ -21,7 +21,7 @@ use crate::actors::supervisor::{Actor, Address, Mailbox, Supervisor};
 use crate::protocol::{Article, DAY, HOUR, MessageId, Timestamp, Wildmat};
 use crate::repair::{DatedId, Digest, Timeline};
 use crate::rules::outbound::{is_public, needs_known_origin};
-use crate::store::{Dated, Dates, StoreError};
+use crate::store::{Dated, StoreError};
 
 /// Sets of groups whose timeline is cached, at 40 bytes an article.
 const TIMELINES: NonZeroUsize = NonZeroUsize::new(8).unwrap();
@@ -63,7 +63,7 @@ impl InventoryActor {
             let start = now - self.context.home.terms().await?.retention() - 2 * DAY;
             let listed = self.context.home.news(&Wildmat::everything(), start).await?.try_concat().await?;
             let gone;
-            (new, gone) = on_dates(&self.context, move |dates| compare(dates, listed, start)).await?;
+            (new, gone) = self.context.on_disk(move |context| compare(context, listed, start)).await?;
             self.enter(gone).await?;
         }
         for ids in new.chunks(64 * READ_AT_ONCE) {
@@ -94,8 +94,9 @@ impl InventoryActor {
 
     async fn enter(&mut self, records: Vec<Dated>) -> Result<(), StoreError> {
         let timelines: Vec<_> = self.timelines.iter().map(|(_, timeline)| timeline.clone()).collect();
-        let enter = move |dates: &Dates| {
-            dates.put(&records)?;
+        let enter = move |Context { tables, .. }: &Context| {
+            let digests: Vec<_> = records.iter().map(|record| record.id.digest()).collect();
+            tables.dates.set(digests.iter().zip(records.iter().map(Some)))?;
             for (groups, timeline) in timelines {
                 let items =
                     |is_shared| records.iter().filter_map(|it| item(it, is_shared, &groups)).collect();
@@ -103,7 +104,7 @@ impl InventoryActor {
             }
             Ok(())
         };
-        on_dates(&self.context, enter).await
+        self.context.on_disk(enter).await
     }
 
     async fn timeline(&mut self, groups: Wildmat) -> Result<SharedTimeline, StoreError> {
@@ -111,16 +112,19 @@ impl InventoryActor {
         if let Some((_, timeline)) = self.timelines.get(&name) {
             return Ok(timeline.clone());
         }
-        let read = move |dates: &Dates| {
-            dates.all().filter_map(|record| record.map(|it| item(&it, true, &wanted)).transpose()).collect()
+        let read = move |Context { tables, .. }: &Context| {
+            tables
+                .dates
+                .all()
+                .filter_map(|row| row.map(|(_, it)| item(&it, true, &wanted)).transpose())
+                .collect()
         };
-        let timeline = Arc::new(RwLock::new(on_dates(&self.context, read).await?));
+        let timeline = Arc::new(RwLock::new(self.context.on_disk(read).await?));
         self.timelines.put(name, (groups, timeline.clone()));
         Ok(timeline)
     }
 }
 
-/// The way to the inventory actor.
 #[derive(Clone)]
 pub(crate) struct Inventory {
     pub(super) context: Arc<Context>,
@@ -164,46 +168,38 @@ impl Inventory {
         Ok(self.actor.ask(async |actor| actor.enter(records).await).await??)
     }
 
-    /// The stored record for each id.
     pub(super) async fn records(&self, ids: Vec<Option<Digest>>) -> Result<Vec<Option<Dated>>, Failure> {
-        let read =
-            move |dates: &Dates| ids.iter().map(|id| id.map_or(Ok(None), |id| dates.get(&id))).collect();
-        Ok(on_dates(&self.context, read).await?)
+        let read = move |Context { tables, .. }: &Context| {
+            ids.iter().map(|id| id.map_or(Ok(None), |id| tables.dates.get(&id.0))).collect()
+        };
+        Ok(self.context.on_disk(read).await?)
     }
-}
-
-async fn on_dates<T: Send + 'static>(
-    context: &Arc<Context>,
-    work: impl FnOnce(&Dates) -> Result<T, StoreError> + Send + 'static,
-) -> Result<T, StoreError> {
-    context.on_disk(|context| work(&Dates::open(&context.store)?)).await
 }
 
 /// Compares the records with home's listing. Returns the articles to be read, and the records of those that are gone.
 fn compare(
-    dates: &Dates,
+    context: &Context,
     listed: Vec<MessageId>,
     forget_before: Timestamp,
 ) -> Result<(Vec<MessageId>, Vec<Dated>), StoreError> {
-    let mut listed: Vec<_> = listed.into_iter().map(|id| (Digest(id.digest()), id)).collect();
+    let mut listed: Vec<_> = listed.into_iter().map(|id| (id.digest(), id)).collect();
     listed.sort_unstable_by_key(|(digest, _)| *digest);
     listed.dedup_by_key(|(digest, _)| *digest);
     let (mut listed, mut new, mut gone, mut outdated) =
         (listed.into_iter().peekable(), Vec::new(), Vec::new(), Vec::new());
-    for record in dates.all() {
-        let record = record?;
-        let digest = Digest(record.id.digest());
+    for row in context.tables.dates.all() {
+        let (digest, record) = row?;
         new.extend(std::iter::from_fn(|| listed.next_if(|(id, _)| *id < digest)).map(|(_, id)| id));
         match (listed.next_if(|(id, _)| *id == digest), record.is_shared) {
             (Some(_), true) => {}
             // The article may have come back. One that is held and not shared is read again, to no effect.
             (Some((_, id)), false) => new.push(id),
             (None, true) => gone.push(Dated { is_shared: false, ..record }),
-            (None, false) => outdated.extend((record.since < forget_before).then_some(record.id)),
+            (None, false) => outdated.extend((record.since < forget_before).then_some(digest)),
         }
     }
     new.extend(listed.map(|(_, id)| id));
-    dates.forget(&outdated).map(|()| (new, gone))
+    context.tables.dates.remove(&outdated).map(|()| (new, gone))
 }
 
 /// The record's item, if it is in these groups and is shared or not as asked.

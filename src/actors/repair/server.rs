@@ -31,7 +31,6 @@ const PAGE_IDS: usize = 1024;
 const PAGE_BYTES: usize = 1 << 20;
 const READ_AT_ONCE: usize = 32;
 
-/// Why a request gets no answer.
 #[derive(Debug, thiserror::Error)]
 enum Unserved {
     #[error(transparent)]
@@ -45,7 +44,7 @@ type Served = State<(Inventory, Arc<Semaphore>)>;
 
 /// Serves until dropped.
 pub(crate) async fn serve(inventory: Inventory, socket: &TcpListener) {
-    let patience = inventory.context.config.limits.patience();
+    let timeout = inventory.context.config.limits.timeout();
     let well_known = json!({ "protocol": "freedback/1", "version": env!("CARGO_PKG_VERSION"), "capabilities": [CAPABILITY] });
     let routes = Router::new()
         .route(WELL_KNOWN, get(Json(well_known)))
@@ -53,7 +52,7 @@ pub(crate) async fn serve(inventory: Inventory, socket: &TcpListener) {
         .route(BY_ID, post(|served: Served, Json(ids)| work(served, |inventory| page(inventory, ids))))
         .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
         .with_state((inventory, Arc::new(Semaphore::new(WORKERS))));
-    crate::http::serve(routes, socket, CONNECTIONS, patience).await
+    crate::http::serve(routes, socket, CONNECTIONS, timeout).await
 }
 
 /// Work on the store cannot be called off, so it keeps its worker even if the client goes away.

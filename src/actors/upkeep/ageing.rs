@@ -56,11 +56,11 @@ pub(super) async fn prune(
     if let Some(partial) = partial {
         partial.prune(then).await?;
     }
-    let forget = move |Context { store, arrivals, sets, .. }: &Context| {
-        arrivals.forget_before(then - ARRIVALS_KEPT)?;
-        sets.handing_in.forget_before(then - ARRIVALS_KEPT)?;
-        sets.awaiting.forget_before(then - retention - DAY)?;
-        sets.fed.forget_before(then - retention - DAY)?;
+    let forget = move |Context { store, tables, .. }: &Context| {
+        tables.arrivals.retain(|arrival| arrival.listed >= then - ARRIVALS_KEPT)?;
+        tables.handing_in.retain(|&added| added >= then - ARRIVALS_KEPT)?;
+        tables.awaiting.retain(|&added| added >= then - retention - DAY)?;
+        tables.fed.retain(|&added| added >= then - retention - DAY)?;
         Roster::open(store)?.forget_removed(then)?;
         store.put(PRUNED, &now)
     };

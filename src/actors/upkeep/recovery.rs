@@ -24,7 +24,7 @@ pub(super) async fn run(announcer: &Announcer) -> Result<(), Failure> {
 /// Queues the removals that were being handed in when the engine stopped. Only our own record shows their origin.
 async fn announce_interrupted_removals(announcer: &Announcer) -> Result<(), Failure> {
     let Announcer { context, peers, .. } = announcer;
-    for record in context.on_disk(|context| context.sets.handing_in.beginning_with(&())).await? {
+    for record in context.on_disk(|context| context.tables.handing_in.beginning_with(&())).await? {
         let (id, source) = &record;
         // The record stays while home lacks the removal, since a stalled home may yet take it.
         let Some(Ok(removal)) = context.home.parsed(&[id]).await?.pop() else { continue };
@@ -34,7 +34,7 @@ async fn announce_interrupted_removals(announcer: &Announcer) -> Result<(), Fail
             None => Origin::Home { first_seen: context.clock.now() },
         };
         announcer.announce(&[&removal], origin).await?;
-        context.on_disk(move |context| context.sets.handing_in.remove(&[record])).await?;
+        context.on_disk(move |context| context.tables.handing_in.remove(&[record])).await?;
     }
     Ok(())
 }
@@ -45,7 +45,7 @@ async fn offer_everything_again(announcer: &Announcer) -> Result<(), Failure> {
     let (retention, origin) =
         (home.terms().await?.retention(), Origin::Home { first_seen: context.clock.now() });
     if context.feed_decides() {
-        let fed = context.on_disk(|context| context.sets.fed.beginning_with(&())).await?;
+        let fed = context.on_disk(|context| context.tables.fed.beginning_with(&())).await?;
         announcer.announce_unread(fed, Origin::HomesFeed).await?;
     } else if let Some(embedded) = home.embedded() {
         // A reconciliation finds an embedded store's manifests, but not its removals.

@@ -55,7 +55,7 @@ impl Side {
         let link = Link::new(Endpoint::reader(
             address.clone(),
             address.is_onion().then(|| socks.clone()),
-            Limits::default().patience(),
+            Limits::default().timeout(),
         ));
         let greeting = link.greeting().await.with_context(|| address.to_string())?;
         Ok(Self { address: address.clone(), link, greeting })

@@ -8,7 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::actors::{Context, FeedEvidence, HELD_BACK, Intake, Peer, is_held_back};
 use crate::home::{HomeError, Terms};
-use crate::nntp::{Address, Greeting, Mode, NntpError, harmless};
+use crate::nntp::{Address, Greeting, Mode, NntpError, escaped};
 use crate::protocol::{HOUR, MINUTE, Network, Timestamp};
 use crate::report::Reporter;
 use crate::runtime::blocking;
@@ -19,24 +19,18 @@ const SKEW_THAT_WORRIES: Timestamp = 10 * MINUTE;
 /// Home's feed waits up to a minute, and then up to 30 s for its next run.
 const FEED_LAG: Timestamp = 3 * MINUTE;
 
-/// How one check came out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Grade {
-    /// It works.
     Ok,
     /// It works less well than it could.
     Warning,
-    /// It does not work.
     Failed,
 }
 
-/// One check.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Check {
-    /// What was tried.
     pub subject: String,
-    /// How it came out.
     pub grade: Grade,
     /// What was seen.
     pub finding: String,
@@ -145,7 +139,7 @@ async fn server(context: &Context, terms: &Terms, evidence: Option<FeedEvidence>
     }
     let mut checks = vec![Check::ok(
         "home",
-        format!("{} at {} accepts the engine's key", harmless(&terms.info.software), server.address),
+        format!("{} at {} accepts the engine's key", escaped(&terms.info.software), server.address),
     )];
     if server.key_vault.is_some() {
         checks.push(if terms.info.node_key == Some(context.keys.identity.public()) {
@@ -207,7 +201,7 @@ async fn socks(context: &Context, proxy: &Address) -> Check {
             .filter(|&answer| answer == 0x0500)
             .ok_or_else(|| "it does not speak SOCKS5 without a password".to_owned())
     };
-    match tokio::time::timeout(context.config.limits.patience(), handshake)
+    match tokio::time::timeout(context.config.limits.timeout(), handshake)
         .await
         .unwrap_or_else(|_| Err("it does not answer".into()))
     {

@@ -4,7 +4,7 @@ use super::{Check, clock, newnews_is_off};
 use crate::actors::{Context, FeedEvidence, Peer};
 use crate::config::ServerConfig;
 use crate::home::Terms;
-use crate::nntp::{Greeting, Mode, harmless};
+use crate::nntp::{Greeting, Mode, escaped};
 
 pub(super) fn home(
     context: &Context,
@@ -12,7 +12,7 @@ pub(super) fn home(
     terms: &Terms,
     evidence: Option<FeedEvidence>,
 ) -> Vec<Check> {
-    let software = harmless(&terms.info.software);
+    let software = escaped(&terms.info.software);
     let mut checks =
         vec![Check::ok("home", format!("{software} at {} lets the engine read and feed it", server.address))];
     if !terms.capabilities.has("NEWNEWS") && !context.feed_decides() {

@@ -29,7 +29,6 @@ use crate::store::{Store, StoreError};
 /// Reading this many cached articles takes less time than handing the work to another thread.
 const READ_IN_PLACE: usize = 8;
 
-/// The embedded store as home.
 pub struct Embedded {
     shelf: Arc<Shelf>,
     terms: Arc<Terms>,
@@ -83,12 +82,10 @@ impl Embedded {
         if self.shelf.has_expired(self.clock.now()) { self.on_shelf(|_, _| Ok(())).await } else { Ok(()) }
     }
 
-    /// The article that removed a group.
     pub fn removal(&self, group: &GroupId) -> Option<MessageId> {
         self.shelf.removal(group.into())
     }
 
-    /// All articles that removed a group.
     pub fn removals(&self) -> Vec<MessageId> {
         self.shelf.tables.read().removals.values().copied().map(MessageId::from_packed).collect()
     }

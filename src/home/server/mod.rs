@@ -37,7 +37,6 @@ const CLOSED_GROUPS_CACHED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 /// A watching server says something at least every 300 s.
 const WATCH_SILENCE: std::time::Duration = std::time::Duration::from_secs(330);
 
-/// A news server as home.
 pub struct NewsServer {
     endpoint: Endpoint,
     /// The connection for handing in. Reading has its own, so that it does not wait behind this.
@@ -87,7 +86,7 @@ impl NewsServer {
         Endpoint {
             credentials: Credentials { key: Some((keys.engine.clone(), trusted)), password },
             largest_article: server.max_size.max(MAX_ARTICLE),
-            ..Endpoint::reader(server.address.clone(), None, config.limits.patience())
+            ..Endpoint::reader(server.address.clone(), None, config.limits.timeout())
         }
     }
 
@@ -154,7 +153,6 @@ impl NewsServer {
         Ok(self.reader().await?.groups().await?)
     }
 
-    /// A blob, if the server has it.
     pub async fn blob(&self, id: &BlobId) -> Result<Option<Bytes>, HomeError> {
         Ok(self.reader().await?.blob(id).await?)
     }
@@ -166,7 +164,7 @@ impl NewsServer {
             return Ok(futures::stream::pending().boxed());
         }
         connection.ask(Command::new("XUN-WATCH", "*")).await?.expect(290)?;
-        connection.reader.patience = WATCH_SILENCE;
+        connection.reader.timeout = WATCH_SILENCE;
         self.terms().await?;
         let witness = self.contact.witness();
         let events = futures::stream::try_unfold(connection, |mut connection| async {

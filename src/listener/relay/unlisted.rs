@@ -33,8 +33,9 @@ impl Session {
             *lists_no_state.lock() = Some(terms);
         }
         let leave_news_in = move |context: &Context| {
-            let old =
-                try_filter(state, |id| Ok(context.arrivals.get(id)?.is_none_or(|it| it.at + MINUTE < since)));
+            let old = try_filter(state, |id| {
+                Ok(context.tables.arrivals.get(id)?.is_none_or(|it| it.at + MINUTE < since))
+            });
             old.map(HashSet::from_iter)
         };
         let unlisted = self.context.on_disk(leave_news_in).await?;

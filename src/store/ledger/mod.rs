@@ -22,7 +22,6 @@ const LAST_CROSSED: &[u8] = b"c";
 /// Entries changed in one atomic batch. sled's memory grows with the size of a batch.
 const BATCH: usize = 1024;
 
-/// Which way articles go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Direction {
@@ -33,7 +32,6 @@ pub enum Direction {
 }
 
 impl Direction {
-    /// The label for metrics and reports.
     pub fn label(self) -> &'static str {
         match self {
             Self::In => "in",
@@ -61,7 +59,6 @@ fn entry_key(id: &MessageId) -> Vec<u8> {
 /// A ledger's running counts, stored together with each change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
-    /// The number of entries for each reason.
     pub counts: BTreeMap<Reason, u64>,
     /// Whether key-bound manifests were left out, for a reconciliation to find.
     pub overflowed: bool,
@@ -149,7 +146,6 @@ impl Ledger {
         Ok(())
     }
 
-    /// The entry for one article.
     pub fn get(&self, id: &MessageId) -> Result<Option<Entry>, StoreError> {
         self.store.guarded(|| self.tree.get(entry_key(id))?.map(|value| decode(&value)).transpose())
     }
@@ -172,7 +168,6 @@ impl Ledger {
         ids.filter_map(|id| id.and_then(|id| self.get(&id)).transpose()).collect()
     }
 
-    /// All entries.
     pub fn entries(&self) -> impl Iterator<Item = Result<Entry, StoreError>> {
         self.tree.scan_prefix([ENTRY]).values().map(|value| self.store.guarded(|| decode(&value?)))
     }
@@ -230,7 +225,6 @@ impl Ledger {
         Ok(())
     }
 
-    /// Sets [`Totals::overflowed`].
     pub fn set_overflowed(&self, overflowed: bool) -> Result<(), StoreError> {
         let _writer = self.writer.lock();
         let totals = self.totals();

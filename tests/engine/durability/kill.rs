@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::{Source, assert_undamaged, embedded, manifests, start};
 use crate::pair::Pair;
-use crate::support::{Author, Client, Daemon, Engine, Pusher, eventually, profiles};
+use crate::support::{Author, Client, Daemon, Engine, Pusher, draw, eventually, profiles, seed};
 
 const KILLS: u32 = 50;
 
@@ -21,7 +21,7 @@ fn kill_in_mid_sync(engine: &Engine, daemon: Daemon, pusher: &mut Pusher) {
 /// The recovery from one crash must survive the next.
 fn kill_while_starting(engine: &Engine) {
     let _starting = engine.spawn(&["run"]);
-    thread::sleep(Duration::from_millis(rand::random_range(0..60)));
+    thread::sleep(Duration::from_millis(draw(0..60)));
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn no_kill_during_a_start_sets_the_store_aside() {
     let kills = std::env::var("INSTEP_KILLS").map_or(200, |kills| kills.parse().expect("a number of kills"));
     let mut engine = embedded();
     let mut pusher = Pusher::to(&mut engine);
-    let mut rng = StdRng::seed_from_u64(1);
+    let mut rng = StdRng::seed_from_u64(seed());
     for round in 0..kills / 50 {
         pusher.waiting = manifests(round * 2..(round + 1) * 2);
         let daemon = start(&engine);

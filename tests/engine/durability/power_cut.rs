@@ -4,7 +4,7 @@ use tempfile::TempDir;
 
 use super::{assert_undamaged, embedded, manifests, open_store, start};
 use crate::pair::Pair;
-use crate::support::{Author, Disk, Pusher, eventually};
+use crate::support::{Author, Disk, Pusher, draw, eventually};
 
 const CUTS: u32 = 20;
 
@@ -43,7 +43,7 @@ fn a_busy_database_keeps_all_that_was_synced() {
         };
         write(300, 2 * round);
         store.sync().unwrap();
-        write(rand::random_range(0..300), 2 * round + 1);
+        write(draw(0..300), 2 * round + 1);
         disk.cut_power_under(store);
 
         store = open_store(directory.path());

@@ -1,7 +1,7 @@
 //! Whole engines in one process, on a pretend clock, through weeks of partitions, restarts and renewals.
 //!
 //! The seed decides the network and the events, but not how the engines' work interleaves.
-//! `INSTEP_SIMULATION_SEED` repeats a run, and `INSTEP_SIMULATION_WEEKS` asks for a long one.
+//! `INSTEP_SEED` picks another run, and `INSTEP_SIMULATION_WEEKS` asks for a long one.
 
 mod authors;
 mod member;
@@ -23,12 +23,11 @@ fn setting(name: &str) -> Option<u64> {
 
 #[test]
 fn engines_converge_after_healing() {
-    let seed = setting("INSTEP_SIMULATION_SEED").unwrap_or_else(rand::random);
+    let seed = crate::support::seed();
     let (weeks, most_engines) = setting("INSTEP_SIMULATION_WEEKS").map_or((2, 7), |weeks| (weeks, 20));
     let mut rng = StdRng::seed_from_u64(seed);
     let engines = rng.random_range(5..=most_engines);
-    // The output of a test is shown when it fails.
-    println!("INSTEP_SIMULATION_SEED={seed}: {engines} engines, {weeks} weeks");
+    println!("{engines} engines, {weeks} weeks");
 
     actix_rt::System::new().block_on(async {
         let (mut network, mut authors) = (Network::start(engines, &mut rng).await, Authors::new(seed));
