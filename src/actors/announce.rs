@@ -94,7 +94,7 @@ impl Announcer {
         let is_public =
             |article: &&Article| outbound::is_public(network, article, manifest_of(article, &manifests));
         if matches!(origin, Origin::Watched) && articles.iter().any(is_public) {
-            health.note(Observation::FeedOwes).await;
+            health.note(Observation::FeedShouldOffer).await;
         }
         let shares = peers.into_iter().map(|peer| share(peer, articles, &manifests, origin)).collect();
         // Only a server tells us of an article a second time, so a fill of the embedded store needs no record.

@@ -103,7 +103,8 @@ impl Engine {
             let (announcer, intake, partial) = (announcer.clone(), intake.clone(), partial.clone());
             move || UpkeepActor::new(announcer.clone(), intake.clone(), partial.clone())
         });
-        supervisor.start("fetch", fetch, move || FetchActor::new(&announcer));
+        let delivering = intake.delivering.clone();
+        supervisor.start("fetch", fetch, move || FetchActor::new(&announcer, &delivering));
         let handles = Handles { context, peers, health, intake, feed, files, inventory, partial };
         Self { handles, upkeep, teams: RefCell::default(), peers: publisher, housekeeping, supervisor }
     }
@@ -169,10 +170,10 @@ impl Engine {
 
     /// Writes out what is in memory, and ends the actors. Unfinished work is taken up at the next start.
     pub async fn stop(&self) -> Result<(), Failure> {
-        self.save_peers().await?;
+        let saved = self.save_peers().await;
         self.supervisor.stop.cancel();
         self.handles.context.home.tidy().await?;
-        self.handles.context.make_durable().await
+        self.handles.context.make_durable().await.and(saved)
     }
 
     pub(super) async fn save_peers(&self) -> Result<(), Failure> {

@@ -87,7 +87,7 @@ impl FeedActor {
             return Ok(ids);
         }
         // Home reports what we hand in ourselves before we have recorded where that came from.
-        self.intake.caught_up().await?;
+        self.intake.wait_for_delivery().await;
         Ok(self.intake.context.on_disk(|context| unrecorded(context, ids)).await?)
     }
 }
@@ -177,7 +177,7 @@ impl Feed {
         let (network, now) = (context.network(), context.clock.now());
         if context.feed_decides() {
             // The feed offers what we hand in ourselves before we have recorded where that came from.
-            self.intake.caught_up().await?;
+            self.intake.wait_for_delivery().await;
             // If the feed is switched off later, catching up begins where it stopped offering.
             self.actor.ask(async move |actor| actor.move_cursor(now).await).await??;
         }

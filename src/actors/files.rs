@@ -177,7 +177,8 @@ impl Files {
                 actor.forget_old(now);
                 actor.expected.put(blob.id, expected);
             });
-            noted.await?;
+            // After a restart, the actor asks home for the recent articles.
+            let _ = noted.await;
         }
         Ok(())
     }

@@ -26,7 +26,7 @@ pub(super) enum Observation {
     /// A check of the index against home, which began at this moment, has ended well.
     IndexChecked(Instant),
     /// Home has accepted an article that its own feed should bring.
-    FeedOwes,
+    FeedShouldOffer,
     FeedOffered,
 }
 
@@ -85,8 +85,8 @@ impl Condition {
             }
             Observation::IndexChecked(began) => self.index_checked = Some(began),
             // A feed that was here just now may have brought the article before we heard of it.
-            Observation::FeedOwes if self.feed.last_offer.is_some_and(|at| now - at <= MINUTE) => {}
-            Observation::FeedOwes => _ = self.feed.owed_since.get_or_insert(now),
+            Observation::FeedShouldOffer if self.feed.last_offer.is_some_and(|at| now - at <= MINUTE) => {}
+            Observation::FeedShouldOffer => _ = self.feed.owed_since.get_or_insert(now),
             Observation::FeedOffered => self.feed = FeedEvidence { last_offer: Some(now), owed_since: None },
         }
         false

@@ -26,7 +26,7 @@ pub use engine::{Engine, Handles};
 pub use failure::Failure;
 pub(crate) use feed::Feed;
 pub use fetch::Intake;
-pub(crate) use fetch::{HELD_BACK, Promised, is_held_back};
+pub(crate) use fetch::{HELD_BACK, PushIntake, is_held_back};
 pub(crate) use files::{BlobAnswer, Files};
 pub use health::{Condition, FeedEvidence, Health};
 pub(crate) use partial::Partial;

@@ -42,7 +42,7 @@ impl<A: Actor> Clone for Address<A> {
 }
 
 impl<A: Actor> Address<A> {
-    /// Has the actor run `handler` in its turn, and gives the result. Waits while the mailbox is full.
+    /// Has the actor run `handler` in its turn, and gives the result. Senders that wait bound the mailbox.
     pub fn ask<R: Send + 'static>(
         &self,
         handler: impl AsyncFnOnce(&mut A) -> R + Send + 'static,

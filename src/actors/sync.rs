@@ -95,7 +95,7 @@ async fn offer_all((team, passed): (&Team, Result<(), Failure>)) -> Result<(), F
         // The actors may have met a failure by themselves, and left nothing for us to try.
         peer.lasting_failure(Work::Pull).or(peer.lasting_failure(Work::Offer)).map_or(Ok(()), Err)?;
         let may_offer = peer.standing().record.logged_in == Some(true);
-        if !(may_offer && Overflow(peer).can_be_made_up(peer.context.clock.now())) {
+        if !(may_offer && Overflow(peer).has_room_to_refill(peer.context.clock.now())) {
             return Ok(());
         }
         team.passes.pass(Plan { trigger: Some(Trigger::Overflow), pulls: true, repairs: false }).await?;

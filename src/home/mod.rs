@@ -194,6 +194,14 @@ impl Home {
         self.index().read().get(key.into()).cloned()
     }
 
+    /// Whether a check of the index could change it.
+    pub fn index_may_lag(&self) -> bool {
+        match self {
+            Self::Server(server) => server.known_terms().is_none_or(|terms| terms.reconciles),
+            Self::Embedded(embedded) => embedded.has_expired(),
+        }
+    }
+
     /// The kind of network that home belongs to. Only the first call needs home to be there.
     pub async fn network(&self) -> Result<Network, HomeError> {
         if let Some(terms) = self.known_terms() {

@@ -49,7 +49,7 @@ impl Session {
         let login = self.caller.is_stranger().then_some("AUTHINFO USER");
         let lines: String = own
             .chain(login)
-            .chain((!self.is_in_front).then_some(REMOVALS))
+            .chain((!self.relays_to_home).then_some(REMOVALS))
             .chain(relayed.iter().map(|line| line.as_str()))
             .flat_map(|line| [line, "\r\n"])
             .collect();

@@ -23,7 +23,7 @@ pub async fn serve(handles: Handles, socket: &TcpListener) {
 
 impl Session {
     async fn run(mut self) {
-        self.out.line(if self.is_in_front { "200 instep ready" } else { "201 instep ready" });
+        self.out.line(if self.relays_to_home { "200 instep ready" } else { "201 instep ready" });
         let evicted = self.place.evicted.clone();
         match evicted.run_until_cancelled(self.converse()).await {
             Some(End::Saying(line)) => self.out.line(line),

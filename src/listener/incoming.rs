@@ -32,7 +32,7 @@ impl Session {
         }
         let line = self.reader.line(LONGEST_LINE).await?;
         let request = Request::parse(&line);
-        let is_ours = !self.is_in_front
+        let is_ours = !self.relays_to_home
             || self.place.room == Room::Lobby
             || (!self.caller.is_stranger() && Relayed::is_for_the_engine(&request))
             || matches!(&request, Request::Blob(id) if self.listener.files.is_expected(id.clone()).await);

@@ -12,7 +12,7 @@ use super::admission::{Admission, Place};
 use super::output::Output;
 use super::relayed::Relayed;
 use super::request::Request;
-use crate::actors::{Context, Failure, Feed, Files, Intake, Partial, Peer, Peers, Promised};
+use crate::actors::{Context, Failure, Feed, Files, Intake, Partial, Peer, Peers, PushIntake};
 use crate::home::{HomeError, NewsServer, Terms};
 use crate::nntp::framing::Framing;
 use crate::nntp::{Connection, NntpError, Reader};
@@ -45,7 +45,7 @@ pub(super) struct Session {
     pub place: Place,
     pub caller: Caller,
     pub login: Login,
-    pub promised: Promised,
+    pub pushes: PushIntake,
     /// The selected group, where home is no server.
     pub group: Option<GroupId>,
     /// This client's own connection to a home server, once it has needed one.
@@ -53,7 +53,7 @@ pub(super) struct Session {
     /// Whether a new connection in its place would lack a selected group or a staged blob.
     pub has_state_at_home: bool,
     /// Whether home is a server, which answers reading commands itself.
-    pub is_in_front: bool,
+    pub relays_to_home: bool,
     pub rounds: usize,
     pub lookups: VecDeque<Instant>,
     /// A command that was read while gathering a batch and did not belong in it.
@@ -129,10 +129,10 @@ impl Session {
         let Connection { reader, writer } = Connection::new(socket, context.config.limits.timeout(), None);
         context.metrics.listener_connections.inc();
         Self {
-            is_in_front: context.home.server().and_then(NewsServer::for_readers).is_some(),
+            relays_to_home: context.home.server().and_then(NewsServer::for_readers).is_some(),
             home: None,
             has_state_at_home: false,
-            promised: Promised::new(&listener.intake),
+            pushes: PushIntake::new(&listener.intake),
             context,
             listener: listener.clone(),
             reader,

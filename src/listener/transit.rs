@@ -30,7 +30,7 @@ impl Offer {
         Ok(match request {
             Request::Check(id) => Self::Check(id),
             Request::TakeThis(id) if session.frame_as_home_does().await.is_err() => {
-                // No sender's block ends sooner under this framing than under its own.
+                // The article is only skipped. CRLF framing cannot take part of it for the next command.
                 session.reader.set_framing(Framing::Crlf);
                 session.article().await?;
                 id.map_or(Self::Malformed, Self::TooEarly)
@@ -112,7 +112,7 @@ impl Session {
     async fn consider(&mut self, ids: Vec<MessageId>) -> Result<Vec<Option<Outcome>>, Failure> {
         match &self.caller {
             _ if ids.is_empty() => Ok(Vec::new()),
-            Caller::Peer(peer) => self.promised.consider(peer, ids).await,
+            Caller::Peer(peer) => self.pushes.consider(peer, ids).await,
             _ => {
                 let heard = self.listener.feed.has_heard_of(ids).await?;
                 Ok(heard.into_iter().map(|heard| heard.then_some(Outcome::Duplicate)).collect())
@@ -124,7 +124,7 @@ impl Session {
         let all_accepted = vec![Outcome::Accepted; copies.len()];
         match &self.caller {
             _ if copies.is_empty() => Ok(Vec::new()),
-            Caller::Peer(peer) => self.promised.receive(peer, copies).await,
+            Caller::Peer(peer) => self.pushes.receive(peer, copies).await,
             _ => self.listener.feed.receive(copies).await.map(|()| all_accepted),
         }
     }

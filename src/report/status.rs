@@ -39,7 +39,7 @@ pub struct PeerStatus {
     pub state: String,
     /// Whether it took us for a peer at the last contact.
     pub logged_in: Option<bool>,
-    /// Whether it took us for a reader although we are to send to it.
+    /// Whether offers wait because the peer has not accepted our login.
     pub offers_wait_for_login: bool,
     pub last_reconciliation: Option<Timestamp>,
     pub next_reconciliation: Option<Timestamp>,

@@ -50,6 +50,8 @@ const RESERVE_BYTES: u64 = 32 << 20;
 pub enum Flag {
     /// Backlogs may lack entries, so all that home has received within its retention is offered again.
     OffersLost,
+    /// An inbound ledger may lack entries, so the peers are asked for everything again.
+    RetriesLost,
     /// The embedded store has article files that its catalog does not describe.
     CatalogLost,
 }
@@ -58,6 +60,7 @@ impl Flag {
     fn name(self) -> &'static str {
         match self {
             Self::OffersLost => "offers_lost",
+            Self::RetriesLost => "retries_lost",
             Self::CatalogLost => "catalog_lost",
         }
     }

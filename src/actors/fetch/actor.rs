@@ -22,6 +22,9 @@ use crate::rules::{Outcome, Reason};
 
 const UNTRIED: Outcome = Outcome::Declined(Reason::Queued);
 
+/// The actor holds this from giving home a batch until it has announced that.
+pub(super) type Delivering = Arc<tokio::sync::Mutex<()>>;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Source {
     Pushed,
@@ -60,18 +63,16 @@ pub(super) struct Delivered {
 pub(crate) struct FetchActor {
     context: Arc<Context>,
     announcer: Arc<Announcer>,
+    delivering: Delivering,
     aged: AgedManifests,
 }
 
 impl Actor for FetchActor {}
 
 impl FetchActor {
-    pub fn new(announcer: &Arc<Announcer>) -> Self {
-        Self {
-            context: announcer.context.clone(),
-            announcer: announcer.clone(),
-            aged: AgedManifests::default(),
-        }
+    pub fn new(announcer: &Arc<Announcer>, delivering: &Delivering) -> Self {
+        let (context, delivering) = (announcer.context.clone(), delivering.clone());
+        Self { context, announcer: announcer.clone(), delivering, aged: AgedManifests::default() }
     }
 
     /// Checks the index against home. Callers that waited behind one check share the next.
@@ -147,6 +148,7 @@ impl FetchActor {
             };
             self.context.on_disk(write).await?;
         }
+        let _delivering = self.delivering.clone().lock_owned().await;
         let taken = self.take(terms, articles.iter().copied().cloned().collect()).await?;
         if taken.outcomes.contains(&Outcome::Accepted) {
             self.announcer.health.note(Observation::Succeeded(Duty::Storing)).await;

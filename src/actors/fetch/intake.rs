@@ -9,7 +9,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
-use super::actor::{Delivered, Delivery, FetchActor, Source};
+use super::actor::{Delivered, Delivering, Delivery, FetchActor, Source};
 use crate::actors::claims::Claims;
 use crate::actors::context::Context;
 use crate::actors::failure::Failure;
@@ -24,7 +24,7 @@ use crate::rules::inbound::{Holdings, Inbound, Route};
 use crate::runtime::blocking;
 use crate::store::Interest;
 
-/// Pulled batches that may be with the actor: one at work and one ready. A pushed batch never waits for more.
+/// The actor has at most this many pulled batches, so that a pushed batch is never far behind in its mailbox.
 const PULLED_AHEAD: usize = 2;
 
 /// The groups that a partial node keeps outside its ranges. A full node has none.
@@ -43,6 +43,7 @@ pub struct Intake {
     /// How the reconciliations under way share a fill.
     pub(crate) division: Division,
     pub(super) claims: Arc<Claims<Claim>>,
+    pub(crate) delivering: Delivering,
     actor: Address<FetchActor>,
     kept: watch::Receiver<KeptGroups>,
     filled: Mutex<Weak<AtomicUsize>>,
@@ -76,6 +77,7 @@ impl Intake {
             health,
             division,
             claims: Claims::new(),
+            delivering: Arc::default(),
             actor,
             kept,
             filled,
@@ -93,15 +95,17 @@ impl Intake {
     /// A snapshot of the index that is at most a second behind home.
     pub(crate) async fn current_index(&self) -> Result<Index, Failure> {
         let checked = self.health.condition().index_checked;
-        if checked.is_none_or(|at| at.elapsed() >= Duration::from_secs(1)) {
+        if checked
+            .is_none_or(|at| at.elapsed() >= Duration::from_secs(1) && self.context.home.index_may_lag())
+        {
             self.check_index().await?;
         }
         Ok(self.context.home.index().read().clone())
     }
 
-    /// Returns once the batches that have been begun are handed in and announced.
-    pub(crate) async fn caught_up(&self) -> Result<(), Failure> {
-        Ok(self.actor.ask(async |_| {}).await?)
+    /// Returns once the batch that home is being given has been announced.
+    pub(crate) async fn wait_for_delivery(&self) {
+        drop(self.delivering.lock().await);
     }
 
     pub(super) async fn deliver(&self, delivery: Delivery) -> Result<Delivered, Failure> {

@@ -23,4 +23,4 @@ pub(crate) use held_back::{HELD_BACK, is_held_back};
 pub use intake::Intake;
 pub(super) use intake::KeptGroups;
 pub(super) use pull::{Pull, Wanted};
-pub(crate) use pushed::Promised;
+pub(crate) use pushed::PushIntake;

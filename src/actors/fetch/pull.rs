@@ -86,7 +86,7 @@ impl Pull {
     }
 
     /// What has gone wrong at the peer without ending the pass.
-    pub fn passed_over(&self) -> Result<(), Failure> {
+    pub fn tolerated_failure(&self) -> Result<(), Failure> {
         let notes = self.notes.lock();
         let unserved = notes.unserved.clone().map(|(_, error)| Failure::Transfers(error));
         unserved.or_else(|| notes.lookup_failure.clone()).map_or(Ok(()), Err)

@@ -20,15 +20,15 @@ use crate::store::Direction;
 /// How long an offer waits for another transfer of the same article before it is taken up anyway.
 const OTHER_TRANSFER: Duration = Duration::from_secs(2);
 /// A connection's claims are dropped once it has been asked for this many articles that it has not sent.
-const PROMISED: usize = 8192;
+const MOST_UNSENT: usize = 8192;
 
 /// One connection's way into home. It claims the articles that its peer has been asked for.
-pub(crate) struct Promised {
+pub(crate) struct PushIntake {
     intake: Arc<Intake>,
     holder: Holder<Claim>,
 }
 
-impl Promised {
+impl PushIntake {
     pub fn new(intake: &Arc<Intake>) -> Self {
         Self { intake: intake.clone(), holder: intake.claims.holder() }
     }
@@ -40,7 +40,7 @@ impl Promised {
         ids: Vec<MessageId>,
     ) -> Result<Vec<Option<Outcome>>, Failure> {
         let Self { intake, holder } = self;
-        if holder.len() > PROMISED {
+        if holder.len() > MOST_UNSENT {
             holder.retain(|_| false);
         }
         let claims: Vec<_> = ids.iter().cloned().map(Claim::Article).collect();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 
-use super::chunk::{Chunk, Finding, Line};
+use super::chunk::{Chunk, Finding, OfferRun};
 use crate::actors::claims::Claims;
 use crate::actors::failure::Failure;
 use crate::actors::health::Health;
@@ -129,15 +129,15 @@ impl OfferActor {
         if !greeting.logged_in {
             return Ok(false);
         }
-        let (line, ahead) =
-            (Arc::new(Line { peer, health, link, greeting, pace }), self.queue.chunks_ahead());
+        let (run, ahead) =
+            (Arc::new(OfferRun { peer, health, link, greeting, pace }), self.queue.chunks_ahead());
         let chunks = futures::stream::try_unfold((), |()| async {
             Ok::<_, Failure>(self.next_chunk(selection).await?.map(|chunk| (chunk, ())))
         });
-        let prepared = chunks.map_ok(|chunk| spawned(chunk.prepare(line.clone()))).try_buffered(ahead);
+        let prepared = chunks.map_ok(|chunk| spawned(chunk.prepare(run.clone()))).try_buffered(ahead);
         let suspicion = Mutex::new(None);
         let send = |chunk: Chunk| {
-            let (sent, suspicion) = (spawned(chunk.send(line.clone())), &suspicion);
+            let (sent, suspicion) = (spawned(chunk.send(run.clone())), &suspicion);
             async move {
                 match sent.await? {
                     Finding::Works => *suspicion.lock() = None,

@@ -20,7 +20,7 @@ use crate::rules::{Entry, Outcome, Reason};
 use crate::store::{Direction, StoreError};
 
 /// The open connection to the peer, and what else the chunks of one run share.
-pub(super) struct Line {
+pub(super) struct OfferRun {
     pub peer: Arc<Peer>,
     pub health: Health,
     pub link: Arc<Link>,
@@ -60,11 +60,11 @@ impl Chunk {
     }
 
     /// Works out what to send.
-    pub async fn prepare(mut self, line: Arc<Line>) -> Result<Self, Failure> {
-        let mut articles = self.read(&line).await?;
-        line.pace.observe(articles.iter().map(|article| article.raw().len()));
-        let screen = Screen::new(&line.peer, &line.greeting, &articles).await?;
-        let History { places, due, later } = History::of(&line.peer, &screen, &articles).await?;
+    pub async fn prepare(mut self, run: Arc<OfferRun>) -> Result<Self, Failure> {
+        let mut articles = self.read(&run).await?;
+        run.pace.observe(articles.iter().map(|article| article.raw().len()));
+        let screen = Screen::new(&run.peer, &run.greeting, &articles).await?;
+        let History { places, due, later } = History::of(&run.peer, &screen, &articles).await?;
         self.lined_up = due.iter().map(|(entry, _)| entry.id.clone()).collect();
         articles.retain(|article| !later.contains(article.id()) && !self.lined_up.contains(article.id()));
         for (entry, article) in due {
@@ -80,11 +80,11 @@ impl Chunk {
         self.to_send.retain(|article| !later.contains(article.id()));
         let is_lined_up = |article: &&Article| self.lined_up.contains(article.id());
         self.to_send.sort_by_key(|article| Some(article).filter(is_lined_up).map(|it| places.get(it.id())));
-        self.ask(&line).await;
+        self.ask(&run).await;
         Ok(self)
     }
 
-    async fn read(&mut self, Line { peer, health, .. }: &Line) -> Result<Vec<Article>, HomeError> {
+    async fn read(&mut self, OfferRun { peer, health, .. }: &OfferRun) -> Result<Vec<Article>, HomeError> {
         let ids: Vec<_> = self.entries.iter().map(|entry| &entry.id).collect();
         let mut articles = Vec::new();
         for (entry, read) in self.entries.iter().zip(peer.context.home.parsed(&ids).await?) {
@@ -114,7 +114,7 @@ impl Chunk {
     }
 
     /// Leaves in `to_send` what the peer asks for. Where a question fails, only sending the article can tell.
-    async fn ask(&mut self, Line { peer, link, greeting, .. }: &Line) {
+    async fn ask(&mut self, OfferRun { peer, link, greeting, .. }: &OfferRun) {
         let mut articles = std::mem::take(&mut self.to_send);
         peer.metrics.offered.inc_by(articles.len() as u64);
         let is_state = |article: &Article| matches!(article.kind(), Kind::Manifest | Kind::KeyUpdate);
@@ -158,9 +158,9 @@ impl Chunk {
     }
 
     /// Sends, and records every outcome that came. The rest stays due.
-    pub async fn send(mut self, line: Arc<Line>) -> Result<Finding, Failure> {
-        let (link, to_send) = (&*line.link, std::mem::take(&mut self.to_send));
-        self.send_in_order(&line, &to_send).await;
+    pub async fn send(mut self, run: Arc<OfferRun>) -> Result<Finding, Failure> {
+        let (link, to_send) = (&*run.link, std::mem::take(&mut self.to_send));
+        self.send_in_order(&run, &to_send).await;
         self.look_for_unwanted(link).await;
 
         let has_failed =
@@ -170,7 +170,7 @@ impl Chunk {
         let batch = if self.failure.is_some() { Batch::CutShort } else { Batch::Whole };
         let (failure, peers_error, homes_error) =
             (self.failure.take(), self.peers_error.take(), self.homes_error.take());
-        let failures = line.peer.on_disk(move |peer| self.record(peer, batch)).await?;
+        let failures = run.peer.on_disk(move |peer| self.record(peer, batch)).await?;
         match (failure, peers_error, homes_error) {
             (Some(error), None, _) | (Some(error @ NntpError::LoginLost), ..) => Err(error.into()),
             (Some(error), ..) => Err(Failure::Transfers(error)),
@@ -183,7 +183,7 @@ impl Chunk {
 
     /// A later manifest may forbid posts that its group took before it, as by banning their author. So it goes
     /// after the group's posts, and those that the peer did not take without it are then sent again.
-    async fn send_in_order(&mut self, line: &Line, articles: &[Article]) {
+    async fn send_in_order(&mut self, run: &OfferRun, articles: &[Article]) {
         let with_posts: HashSet<_> =
             articles.iter().filter(|article| article.kind() == Kind::Other).map(Article::group).collect();
         let (updates, first): (Vec<_>, Vec<_>) = articles.iter().partition(|article| {
@@ -191,7 +191,7 @@ impl Chunk {
                 && with_posts.contains(article.group())
                 && !self.lined_up.contains(article.id())
         });
-        self.transfer(line, &first).await;
+        self.transfer(run, &first).await;
 
         let is_turned_down = |article: &&Article| {
             matches!(self.outcome_of(article), Some(Outcome::Declined(Reason::Deferred | Reason::Rejected)))
@@ -206,10 +206,10 @@ impl Chunk {
         let second: Vec<_> =
             updates.iter().copied().filter(is_called_for).chain(again.iter().copied()).collect();
         self.outcomes.retain(|id, _| again.iter().all(|article| article.id() != id));
-        self.transfer(line, &second).await;
+        self.transfer(run, &second).await;
     }
 
-    async fn transfer(&mut self, Line { link, greeting, .. }: &Line, articles: &[&Article]) {
+    async fn transfer(&mut self, OfferRun { link, greeting, .. }: &OfferRun, articles: &[&Article]) {
         if self.failure.is_none() {
             let answers =
                 if greeting.streams { link.stream(articles).await } else { link.transfer(articles).await };

@@ -70,6 +70,7 @@ impl PassActor {
     pub fn new(peer: Arc<Peer>, peers: Peers, intake: Arc<Intake>, inventory: Inventory) -> Self {
         // A panic may have ended a pass in any step.
         peer.tell(Event::Began(Activity::Idle));
+        peer.tell(Event::Expects(0));
         Self { peer, peers, intake, inventory, kept_link: None }
     }
 
@@ -119,7 +120,7 @@ impl PassActor {
             _ => self.all_steps(plan, &pull, started).await,
         };
         peer.note(Event::PassEnded { failed_after_connecting: result.is_err() }).await;
-        result.and_then(|()| pull.passed_over())
+        result.and_then(|()| pull.tolerated_failure())
     }
 
     /// A peer that fails at one step may still do the others. The first failure is then the pass's.
@@ -130,18 +131,18 @@ impl PassActor {
         let scheduled = peer.standing().record.schedule.reconciliation_due(started);
         let trigger = scheduled.or(plan.trigger).filter(|_| reconciles);
         let reconciled = OptionFuture::from(trigger.map(|trigger| self.reconcile(pull, trigger)));
-        let their_items = steps.get_past(reconciled.await.transpose()).await?.flatten();
+        let their_items = steps.tolerate(reconciled.await.transpose()).await?.flatten();
 
         peer.note(Event::Began(Activity::Pulling)).await;
         let has_all_state = their_items.is_some() && !pull.is_held_back();
-        let pulled = steps.get_past(pull_news(pull, started, has_all_state).await).await?;
-        steps.get_past(retry(pull, started).await).await?;
+        let pulled = steps.tolerate(pull_news(pull, started, has_all_state).await).await?;
+        steps.tolerate(retry(pull, started).await).await?;
 
         if pulled.is_some() {
             peer.note(Event::Began(Activity::Repairing)).await;
-            steps.get_past(repair_if_due(pull, &self.inventory, trigger, plan.repairs).await).await?;
+            steps.tolerate(repair_if_due(pull, &self.inventory, trigger, plan.repairs).await).await?;
             if let Some(their_items) = their_items {
-                steps.get_past(evidence::gather(pull, &self.peers, their_items).await).await?;
+                steps.tolerate(evidence::gather(pull, &self.peers, their_items).await).await?;
             }
         }
         self.kept_link = Overflow(peer).has_happened().then(|| link.clone());
@@ -213,7 +214,7 @@ struct Steps<'a> {
 
 impl Steps<'_> {
     /// Gives None for a step at which the peer failed, provided that it still lets us connect.
-    async fn get_past<T>(&mut self, step: Result<T, Failure>) -> Result<Option<T>, Failure> {
+    async fn tolerate<T>(&mut self, step: Result<T, Failure>) -> Result<Option<T>, Failure> {
         let failure = match step {
             Ok(result) => return Ok(Some(result)),
             Err(failure) if failure.peers_fault().is_none() => return Err(failure),

@@ -168,14 +168,14 @@ impl Peer {
     }
 
     /// Whether a reconciliation will find the key-bound manifests that the peer lacks.
-    pub(crate) fn is_reconciled(&self, now: Timestamp) -> bool {
+    pub(crate) fn can_rely_on_reconciling(&self, now: Timestamp) -> bool {
         let record = &self.standing().record;
         let is_given_up =
             record.reconciling_fails_since.is_some_and(|since| now - since >= RECONCILING_GIVEN_UP);
         self.config.is_pulled() && !record.schedule.pull_only && !is_given_up
     }
 
-    /// A failure at articles lasts until an article crosses, or none of the failed ones waits any more.
+    /// The last failure at articles, as long as those still wait and no other article has crossed since.
     pub(crate) fn lasting_failure(&self, work: Work) -> Option<Failure> {
         let ledger = self.ledger(if work == Work::Pull { Direction::In } else { Direction::Out });
         let (at, failure) = self.standing().failure_at_articles(work)?;

@@ -27,7 +27,7 @@ const MOST_PUSHES_REMEMBERED: u64 = 2_000_000;
 pub(crate) enum Batch {
     /// We pulled or offered the whole batch.
     Whole,
-    /// A server failed as a whole, so earlier successes show nothing.
+    /// A server failed as a whole, so no article of the batch is blamed.
     CutShort,
     /// The peer pushed the batch.
     Pushed,

@@ -23,19 +23,19 @@ impl Overflow<'_> {
 
     /// Whether new key-bound manifests are left out now. Those of a large fill always are.
     pub fn leaves_out_manifests(self, is_filling: bool, now: Timestamp) -> bool {
-        (is_filling || self.room() == 0) && self.0.is_reconciled(now)
+        (is_filling || self.room() == 0) && self.0.can_rely_on_reconciling(now)
     }
 
     /// Whether the backlog has drained far enough for a reconciliation to refill it.
-    pub fn can_be_made_up(self, now: Timestamp) -> bool {
+    pub fn has_room_to_refill(self, now: Timestamp) -> bool {
         let (totals, limit) = (self.0.outbound.totals(), self.0.context.config.limits.backlog.get());
-        totals.overflowed && totals.backlog() <= limit / 2 && self.0.is_reconciled(now)
+        totals.overflowed && totals.backlog() <= limit / 2 && self.0.can_rely_on_reconciling(now)
     }
 
     /// Whether the daemon is to reconcile now only to make up for the overflow.
     pub fn is_due(self, now: Timestamp) -> bool {
         let last = self.0.standing().record.schedule.last_reconciled;
-        self.can_be_made_up(now) && last.is_none_or(|last| now - last >= SPACING)
+        self.has_room_to_refill(now) && last.is_none_or(|last| now - last >= SPACING)
     }
 
     /// Notes that this many manifests were left out. Blocks.
@@ -76,7 +76,7 @@ impl Overflow<'_> {
     /// Offers every manifest if some were left to a reconciliation and none is to be had. Blocks.
     pub fn offer_all_if_stranded(self) -> Result<(), StoreError> {
         let (peer, now) = (self.0, self.0.context.clock.now());
-        if !self.has_happened() || peer.is_reconciled(now) {
+        if !self.has_happened() || peer.can_rely_on_reconciling(now) {
             return Ok(());
         }
         tracing::warn!(

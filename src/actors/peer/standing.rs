@@ -49,7 +49,7 @@ pub(crate) enum Event {
     },
     Repaired(Repair),
     /// Home has all that the peer has, as after a first pull or a whole repair.
-    CaughtUp,
+    HomeHasAll,
     /// The ledger now follows the terms with this hash.
     AdoptedTerms(Direction, [u8; 32]),
     /// Everything is to be asked for again.
@@ -94,7 +94,7 @@ pub(crate) struct Standing {
     pub failed_after_connecting: bool,
     progress: [Progress; 2],
     /// What the log last said of our login.
-    logged_login: Option<bool>,
+    login_last_logged: Option<bool>,
 }
 
 impl Standing {
@@ -133,7 +133,7 @@ impl Standing {
             Event::ReconcilingFailed => _ = record.reconciling_fails_since.get_or_insert(now),
             Event::Pulled { from, theirs, ours } => record.schedule.pulled(from, theirs, ours, now, rng),
             Event::Repaired(repair) => record.repair = Some(repair),
-            Event::CaughtUp => record.repaired_at = Some(now),
+            Event::HomeHasAll => record.repaired_at = Some(now),
             Event::AdoptedTerms(direction, hash) => {
                 if record.terms[direction as usize].replace(hash).is_some() && direction == Direction::In {
                     record.schedule.start_over();
@@ -155,7 +155,7 @@ impl Standing {
         if !logged_in {
             backoff.failed(now, rng);
         }
-        match (self.logged_login.replace(logged_in), logged_in) {
+        match (self.login_last_logged.replace(logged_in), logged_in) {
             (None | Some(true), false) if config.has_credentials() => {
                 tracing::warn!(peer, "the peer does not accept our login; {AS_READER}");
             }

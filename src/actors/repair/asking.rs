@@ -35,7 +35,7 @@ pub(crate) async fn repair_if_due(
     let (now, record) = (peer.context.clock.now(), peer.standing().record.clone());
     if record.repaired_at.is_none() {
         // The first pull has just listed everything.
-        peer.note(Event::CaughtUp).await;
+        peer.note(Event::HomeHasAll).await;
     }
     let finished_at = record.repaired_at.unwrap_or(now);
     let since_tried = (now - record.repair.map_or(finished_at, |repair| repair.at)).abs();
@@ -77,7 +77,7 @@ pub(crate) async fn repair_if_due(
     }
     peer.note(Event::Repaired(Repair { at: peer.context.clock.now(), way, finished, rounds, fetched })).await;
     if is_whole || way == Way::Listing {
-        peer.note(Event::CaughtUp).await;
+        peer.note(Event::HomeHasAll).await;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::actors::context::Context;
 use crate::actors::failure::Failure;
 use crate::actors::partial::Partial;
-use crate::actors::peer::{Event, Peer, Peers};
+use crate::actors::peer::{Peer, Peers};
 use crate::protocol::{DAY, MINUTE, Timestamp};
 use crate::rules::{CLOCK_JUMP, Entry};
 use crate::store::{Flag, Roster, StoreError};
@@ -50,7 +50,7 @@ pub(super) async fn prune(
     // Ages are taken as of the last pruning, so that one wrong reading of the clock drops nothing.
     let then = last.unwrap_or(now).min(now);
     for peer in peers.all() {
-        mend_ledgers(&peer).await?;
+        peer.on_disk(mend_ledgers).await?;
         peer.on_disk(move |peer| prune_ledgers(peer, |entry| !entry.is_outdated(then, retention))).await?;
     }
     if let Some(partial) = partial {
@@ -79,17 +79,18 @@ fn prune_ledgers(peer: &Peer, matters: impl Fn(&Entry) -> bool) -> Result<(), St
     Ok(())
 }
 
-/// A ledger whose counts were wrong may have lost entries, which are then looked for again.
-async fn mend_ledgers(peer: &Arc<Peer>) -> Result<(), Failure> {
-    let name = &peer.config.name;
-    if peer.on_disk(|peer| peer.inbound.mend()).await? {
-        tracing::error!(peer = name, "its inbound ledger was damaged; asking for everything again");
-        peer.note(Event::StartOver).await;
-        peer.save().await?;
+/// A ledger whose counts were wrong may have lost entries, which are then looked for again. Blocks.
+fn mend_ledgers(peer: &Peer) -> Result<(), StoreError> {
+    if peer.inbound.mend()? {
+        tracing::error!(
+            peer = peer.config.name,
+            "its inbound ledger was damaged; asking for everything again"
+        );
+        peer.context.store.raise(Flag::RetriesLost)?;
     }
-    if peer.on_disk(|peer| peer.outbound.mend()).await? {
-        tracing::error!(peer = name, "its backlog was damaged; offering everything again");
-        peer.on_disk(|peer| peer.context.store.raise(Flag::OffersLost)).await?;
+    if peer.outbound.mend()? {
+        tracing::error!(peer = peer.config.name, "its backlog was damaged; offering everything again");
+        peer.context.store.raise(Flag::OffersLost)?;
     }
     Ok(())
 }

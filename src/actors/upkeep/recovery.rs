@@ -4,7 +4,7 @@ use futures::TryStreamExt;
 
 use crate::actors::announce::{Announcer, Origin, READ_AT_ONCE};
 use crate::actors::failure::Failure;
-use crate::actors::peer::Overflow;
+use crate::actors::peer::{Event, Overflow};
 use crate::protocol::Wildmat;
 use crate::store::Flag;
 
@@ -14,6 +14,13 @@ pub(super) async fn run(announcer: &Announcer) -> Result<(), Failure> {
     context
         .on_disk(move |_| peers.iter().try_for_each(|peer| Overflow(peer).offer_all_if_stranded()))
         .await?;
+    if context.on_disk(|context| context.store.is_raised(Flag::RetriesLost)).await? {
+        for peer in announcer.peers.all() {
+            peer.note(Event::StartOver).await;
+            peer.save().await?;
+        }
+        context.on_disk(|context| context.store.lower(Flag::RetriesLost)).await?;
+    }
     if context.on_disk(|context| context.store.is_raised(Flag::OffersLost)).await? {
         offer_everything_again(announcer).await?;
         context.on_disk(|context| context.store.lower(Flag::OffersLost)).await?;

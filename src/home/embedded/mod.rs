@@ -79,7 +79,11 @@ impl Embedded {
 
     /// Takes out the manifests whose time has come.
     pub async fn expire(&self) -> Result<(), HomeError> {
-        if self.shelf.has_expired(self.clock.now()) { self.on_shelf(|_, _| Ok(())).await } else { Ok(()) }
+        if self.has_expired() { self.on_shelf(|_, _| Ok(())).await } else { Ok(()) }
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.shelf.has_expired(self.clock.now())
     }
 
     pub fn removal(&self, group: &GroupId) -> Option<MessageId> {
