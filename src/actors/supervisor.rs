@@ -98,11 +98,16 @@ impl Supervisor {
         make: impl Fn() -> A + 'static,
     ) -> Address<A> {
         let (address, Mailbox(context, bell)) = (mailbox.address(), mailbox);
-        let mut running = context.into_future(Host { state: None, make: Box::new(make), bell });
-        let kept_open = address.clone();
+        let (mut running, woken) =
+            (context.into_future(Host { state: None, make: Box::new(make) }), address.clone());
+        // Rings go through the mailbox, since actix starts a message from a stream even while another is in hand.
+        actix::spawn(self.stop.clone().run_until_cancelled_owned(async move {
+            loop {
+                bell.0.notified().await;
+                let _ = woken.ask(async |actor| actor.wake().await).await;
+            }
+        }));
         self.keep_running(name, async move || {
-            // Without an address, actix would take the actor for finished.
-            let _kept_open = &kept_open;
             let _ = AssertUnwindSafe(&mut running).catch_unwind().await;
             // This drops the actor's unfinished work, and with it whatever that had claimed.
             running.restart();
@@ -134,18 +139,13 @@ impl Supervisor {
 pub(crate) struct Host<A> {
     state: Option<Box<A>>,
     make: Box<dyn Fn() -> A>,
-    bell: Bell,
 }
 
 impl<A: Actor> actix::Actor for Host<A> {
     type Context = Context<Self>;
 
-    fn started(&mut self, context: &mut Context<Self>) {
+    fn started(&mut self, _: &mut Context<Self>) {
         self.state = Some(Box::new((self.make)()));
-        context.add_message_stream(futures::stream::unfold(self.bell.clone(), |bell| async {
-            bell.0.notified().await;
-            Some((Letter::new(async |actor: &mut A| actor.wake().await), bell))
-        }));
     }
 }
 
@@ -174,7 +174,7 @@ impl<A: Actor, R: 'static> Handler<Letter<A, R>> for Host<A> {
     type Result = AtomicResponse<Self, R>;
 
     fn handle(&mut self, Letter(handler): Letter<A, R>, _: &mut Context<Self>) -> Self::Result {
-        let state = self.state.take().unwrap_or_else(|| Box::new((self.make)()));
+        let state = self.state.take().expect("the mailbox waits for the message in hand");
         AtomicResponse::new(Box::pin(handler(state).into_actor(self).map(|(state, reply), host, _| {
             host.state = Some(state);
             reply
@@ -200,7 +200,28 @@ impl<A: Actor> Handler<Job> for Host<A> {
 mod tests {
     use super::*;
 
-    impl Actor for u8 {}
+    impl Actor for u8 {
+        async fn wake(&mut self) {
+            *self += 1;
+        }
+    }
+
+    #[test]
+    fn a_ring_and_a_message_that_come_together_change_the_same_state() {
+        actix_rt::System::new().block_on(async {
+            let restarts = crate::metrics::Metrics::default().actor_restarts;
+            let (supervisor, bell) =
+                (Supervisor { stop: CancellationToken::new(), restarts }, Bell::default());
+            let actor = supervisor.start("peer", Mailbox::woken_by(&bell), || 0_u8);
+            for _ in 0..10 {
+                bell.ring();
+                actor.ask(async |state| *state += 10).await.unwrap();
+                tokio::task::yield_now().await;
+            }
+            sleep(FIRST_PAUSE).await;
+            assert_eq!(actor.ask(async |state| *state).await, Ok(110));
+        });
+    }
 
     #[test]
     fn an_actor_comes_back_at_its_address_with_fresh_state_after_a_panic() {
