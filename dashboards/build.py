@@ -124,6 +124,12 @@ def overview() -> Rows:
                 (pair, age(peer("reconcile_last_success_timestamp_seconds"))),
             ),
             graph(
+                "Files in",
+                "Attachments fetched from each peer.",
+                "cps",
+                (pair, rate(peer("files_fetched_total"), "instance, peer")),
+            ),
+            graph(
                 "Traffic",
                 "Both directions, on the connections that we dial.",
                 "Bps",
@@ -142,6 +148,13 @@ def overview() -> Rows:
                 "The size of the engine's store on disk.",
                 "bytes",
                 (each, engine("store_size_bytes")),
+            ),
+            graph(
+                "Files",
+                "Attachments that home carries and does not have. `instep why` tells of an article's.",
+                "short",
+                ("{{instance}} {{state}}", engine("files")),
+                ("{{instance}} articles waiting", engine("articles_awaiting_files")),
             ),
             graph(
                 "Memory",

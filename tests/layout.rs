@@ -100,5 +100,5 @@ fn the_architecture_names_files_that_exist_and_every_actor() {
             actors += 1;
         }
     }
-    assert_eq!(actors, 10);
+    assert_eq!(actors, 11);
 }

@@ -6,6 +6,7 @@
 mod support;
 
 mod answering;
+mod files;
 mod fixtures;
 mod in_process;
 mod inn;
@@ -24,7 +25,7 @@ use support::Shape;
 /// A path like one through Tor.
 const SLOW_LINK: Shape = Shape { round_trip: Duration::from_millis(500), bytes_per_second: Some(1_000_000) };
 
-const BENCHMARKS: [(&str, fn()); 15] = [
+const BENCHMARKS: [(&str, fn()); 17] = [
     ("into-server", into_server::run),
     ("link", mirrors::over_slow_links),
     ("backlog", mirrors::backlog),
@@ -40,6 +41,8 @@ const BENCHMARKS: [(&str, fn()); 15] = [
     ("relay", relay::run),
     ("repair", repair::run),
     ("inn", inn::run),
+    ("files", files::run),
+    ("files-catch-up", files::catch_up),
 ];
 
 fn main() {

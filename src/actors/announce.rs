@@ -39,14 +39,15 @@ impl Origin<'_> {
         matches!(self, Self::Peer { is_filling: true, .. })
     }
 
-    fn release_time(self, network: Network, date: Option<Timestamp>, now: Timestamp) -> Timestamp {
+    /// When a post may go to the peer. None stands for one that could not be read.
+    fn release_time(self, peer: &Peer, post: Option<&Article>, now: Timestamp) -> Timestamp {
         let arrival = match self {
             Self::Peer { .. } | Self::Watched => now,
             Self::Home { first_seen } => first_seen,
             // Home does not say when it got the article, and its date is the nearest that we have.
-            Self::HomesFeed => date.map_or(now, |date| date.min(now)),
+            Self::HomesFeed => post.and_then(Article::date).map_or(now, |date| date.min(now)),
         };
-        outbound::release_time(network, arrival, now, &mut rand::rng())
+        peer.release_time(post.map(Article::group), arrival, now)
     }
 }
 
@@ -123,9 +124,12 @@ impl Announcer {
         if ids.is_empty() {
             return Ok(());
         }
-        let (network, now) = (self.context.network(), self.context.clock.now());
-        let entry = |id: &MessageId| Entry::unread(id.clone(), now, origin.release_time(network, None, now));
-        let share = |peer| Share { peer, entries: ids.iter().map(entry).collect(), left_out: 0 };
+        let now = self.context.clock.now();
+        let share = |peer: Arc<Peer>| {
+            let entry =
+                |id: &MessageId| Entry::unread(id.clone(), now, origin.release_time(&peer, None, now));
+            Share { entries: ids.iter().map(entry).collect(), peer, left_out: 0 }
+        };
         let shares = self.recipients(origin).into_iter().map(share).collect();
         // IDs from a listing are not recorded, so that home's feed can still bring their articles.
         self.write(shares, if matches!(origin, Origin::HomesFeed) { ids } else { Vec::new() }, origin).await
@@ -194,7 +198,7 @@ fn share(
             _ if manifest.and_then(Article::manifest).is_some_and(|group| group.low_latency) => {
                 entries.push(queued(now).in_lane(Lane::Urgent));
             }
-            _ => entries.push(queued(origin.release_time(network, article.date(), now))),
+            _ => entries.push(queued(origin.release_time(&peer, Some(article), now))),
         }
     }
     Share { peer, entries, left_out }

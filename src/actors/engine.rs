@@ -82,11 +82,13 @@ impl Engine {
 
     fn start(supervisor: Supervisor, context: Arc<Context>, kept: Option<Kept>) -> Self {
         let (publisher, housekeeping) = (watch::Sender::default(), <[Bell; 2]>::default());
-        let (peers, fetch) = (Peers(publisher.subscribe()), Mailbox::new());
+        let (peers, fetch_bell) = (Peers(publisher.subscribe()), Bell::default());
+        let fetch = Mailbox::woken_by(&fetch_bell);
         let health = Health::start(&supervisor, context.clock.clone(), peers.clone());
         let kept_groups = kept.as_ref().map(|kept| kept.groups.clone()).unwrap_or_default().subscribe();
         let intake = Arc::new(Intake::new(context.clone(), health.clone(), fetch.address(), kept_groups));
-        let files = Files::start(&supervisor, &housekeeping[1], context.clone(), peers.clone());
+        let files =
+            Files::start(&supervisor, context.clone(), peers.clone(), [housekeeping[1].clone(), fetch_bell]);
         let inventory = Inventory::start(&supervisor, context.clone());
         let partial = kept.map(|kept| Partial::start(&supervisor, kept, intake.clone(), peers.clone()));
 
@@ -103,8 +105,10 @@ impl Engine {
             let (announcer, intake, partial) = (announcer.clone(), intake.clone(), partial.clone());
             move || UpkeepActor::new(announcer.clone(), intake.clone(), partial.clone())
         });
-        let delivering = intake.delivering.clone();
-        supervisor.start("fetch", fetch, move || FetchActor::new(&announcer, &delivering));
+        supervisor.start("fetch", fetch, {
+            let (files, delivering) = (files.clone(), intake.delivering.clone());
+            move || FetchActor::new(&announcer, &files, &delivering)
+        });
         let handles = Handles { context, peers, health, intake, feed, files, inventory, partial };
         Self { handles, upkeep, teams: RefCell::default(), peers: publisher, housekeeping, supervisor }
     }

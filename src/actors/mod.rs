@@ -27,6 +27,7 @@ pub use failure::Failure;
 pub(crate) use feed::Feed;
 pub use fetch::Intake;
 pub(crate) use fetch::{HELD_BACK, PushIntake, is_held_back};
+pub use files::FileCounts;
 pub(crate) use files::{BlobAnswer, Files};
 pub use health::{Condition, FeedEvidence, Health};
 pub(crate) use partial::Partial;

@@ -44,9 +44,10 @@ impl PeerReport {
 }
 
 impl Engine {
-    /// Reconciles with all peers or the one named, pulls, repairs if that is asked for or due, and offers.
+    /// Reconciles with all peers or the one named, pulls, repairs if that is asked for or due, and offers. Then waits
+    /// until home has collected the files.
     pub async fn sync(&self, only: Option<&str>, repairs: bool) -> SyncReport {
-        let Handles { context, intake, feed, .. } = &self.handles;
+        let Handles { context, intake, feed, files, .. } = &self.handles;
         let mut teams = self.teams.borrow().clone();
         // A peer that only calls us need not be reachable.
         teams.retain(|Team { peer, .. }| match only {
@@ -68,6 +69,11 @@ impl Engine {
             let recovered = self.upkeep.recover().await;
             // Only now has everything from every peer been queued for the others.
             results = join_all(teams.iter().zip(results.drain(..)).map(offer_all)).await;
+            // Articles without files have not waited for those with files.
+            if files.settle().await? {
+                results = join_all(teams.iter().zip(results.drain(..)).map(retry)).await;
+                results = join_all(teams.iter().zip(results.drain(..)).map(offer_all)).await;
+            }
             self.upkeep.tidy().await?;
             self.save_peers().await?;
             context.make_durable().await.and(caught_up).and(recovered)

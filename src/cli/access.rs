@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
+use tokio::net::TcpListener;
 
 use crate::actors::Engine;
 use crate::config::{Config, Keys, SecretError, engine_key, existing_engine_key};
 use crate::daemon::control::{ControlClient, ControlRequest, ControlSocket};
 use crate::home::HomeError;
+use crate::listener;
 use crate::protocol::SecretKey;
 use crate::runtime::Clock;
 use crate::store::{Store, StoreError};
@@ -91,6 +93,22 @@ impl Access {
                 .serve(engine, ControlRequest::only_looks)
                 .await),
         }
+    }
+
+    /// Runs the listener for an engine of our own, if home carries files: it can collect them only there.
+    pub async fn serve_files(&self) -> Infallible {
+        if let Self::Own(engine, _) = self
+            && let Some(address) = engine.handles.context.config.listen
+            && engine.handles.context.home.terms().await.is_ok_and(|terms| terms.files.is_some())
+        {
+            match TcpListener::bind(address).await {
+                Ok(socket) => listener::serve(engine.handles.clone(), &socket).await,
+                Err(error) => {
+                    eprintln!("instep: cannot listen on {address}, so home cannot collect files: {error}")
+                }
+            }
+        }
+        std::future::pending().await
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, request: ControlRequest) -> anyhow::Result<T> {

@@ -63,13 +63,14 @@ fn beside_a_server(options: &Options, node_toml: &Path) -> anyhow::Result<()> {
             mistake("it would be overwritten; give the node.toml from before the engine".into()).into()
         );
     }
-    let key_vault = find_vault(options, node_toml)?;
+    let (key_vault, node_config) = (find_vault(options, node_toml)?, absolute(&theirs)?);
     let surroundings = Surroundings {
         data_dir: &options.data_dir,
         listen: options.listen,
         http: options.http,
         home: &options.home,
         key_vault: key_vault.as_deref(),
+        node_config: &node_config,
     };
     let conversion = Conversion::of(&text, &surroundings).map_err(|error| mistake(error.to_string()))?;
     let config = Config::parse(&conversion.engine, ours)
@@ -117,6 +118,13 @@ fn next_steps(
         steps.push(format!(
             "The server goes on sending to {peers}, since the engine cannot log in there as the node. To \
              change that, {remedy}."
+        ));
+    }
+    if !conversion.kept_for_files.is_empty() {
+        steps.push(format!(
+            "Leave `groups` set for {} in {}. With it the node can fetch files while the engine is stopped.",
+            conversion.kept_for_files.join(", "),
+            node_toml.display()
         ));
     }
     if key_vault.is_some() {

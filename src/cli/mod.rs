@@ -20,6 +20,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
+use comfy_table::Row;
 
 use crate::config::{Config, ConfigError, SecretError};
 use crate::daemon::DaemonError;
@@ -151,7 +152,7 @@ fn print_json(report: &impl serde::Serialize) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+fn table(header: impl Into<Row>, rows: impl IntoIterator<Item: Into<Row>>) -> String {
     let mut table = comfy_table::Table::new();
     table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
     table.trim_fmt()

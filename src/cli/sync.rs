@@ -40,6 +40,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
         biased;
         Ok(never) = show_progress(&access, options.peer.as_deref()) => match never {},
         Ok(never) = access.answer_others() => match never {},
+        never = access.serve_files() => match never {},
         report = access.ask(ControlRequest::Sync { only: options.peer.clone(), repair: options.repair }) => report?,
         () = stop => {
             let sequel = if access.is_daemon() { "the daemon goes on" } else { "the next pass goes on from here" };
@@ -66,6 +67,9 @@ pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
         print("There is no peer to pull from or send to.");
     }
     let status: Option<Status> = access.ask(ControlRequest::Status).await.ok();
+    if let Some(files) = status.as_ref().and_then(Status::files_line).filter(|_| !options.json) {
+        print(files);
+    }
     if status.is_some_and(|status| status.held_back) {
         eprintln!("instep: {HELD_BACK}");
     }
@@ -92,12 +96,26 @@ pub(super) fn summary(first_column: &str, peers: &[PeerReport]) -> String {
             sent,
             by_reason(&tally.not_sent),
             waiting,
+            tally.files.to_string(),
+            tally.files_not_found.to_string(),
         ]
     };
-    table(
-        [first_column, "found", "fetched", "accepted", "refused", "offered", "sent", "not sent", "waiting"],
-        peers.iter().map(row),
-    )
+    let header = [
+        first_column,
+        "found",
+        "fetched",
+        "accepted",
+        "refused",
+        "offered",
+        "sent",
+        "not sent",
+        "waiting",
+        "files",
+        "files not found",
+    ];
+    let has_files = peers.iter().any(|peer| peer.tally.files + peer.tally.files_not_found > 0);
+    let columns = if has_files { header.len() } else { header.len() - 2 };
+    table(&header[..columns], peers.iter().map(|peer| row(peer).into_iter().take(columns)))
 }
 
 /// One bar for each peer, counting articles in both directions.

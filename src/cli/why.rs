@@ -49,6 +49,9 @@ pub(super) async fn run(Options { topic, report }: Options) -> anyhow::Result<Ex
         ),
         (None, None) => print("not held"),
     }
+    for file in &explanation.files {
+        print(format_args!("file {} of {} bytes ({}): {}", file.id, file.size, file.state, file.explanation));
+    }
     for standing in &explanation.peers {
         let way = if standing.direction == Direction::In { "from" } else { "for" };
         let next = standing.next_try.map(|at| format!("; next try {}", ahead(at, now))).unwrap_or_default();

@@ -64,6 +64,7 @@ struct Home {
     retention_days: Option<NonZeroU16>,
     key_vault: Option<PathBuf>,
     passphrase_file: Option<PathBuf>,
+    node_config: Option<PathBuf>,
     max_aged_manifests: Option<Spanned<Value>>,
 }
 
@@ -276,6 +277,7 @@ fn server(home: Home, directory: &Path) -> Result<ServerConfig, Mistake> {
         retention_days: home.retention_days.map_or(DEFAULT_RETENTION_DAYS, |days| days.get().into()),
         key_vault: home.key_vault.map(|path| directory.join(path)),
         passphrase_file: home.passphrase_file.map(|path| directory.join(path)),
+        node_config: home.node_config.map(|path| directory.join(path)),
         max_aged_manifests,
     })
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
 
+use super::groups_for_files;
 use crate::nntp::Address;
 use crate::protocol::PublicKey;
 
@@ -34,6 +35,8 @@ pub struct Surroundings<'a> {
     pub home: &'a Address,
     /// The path of the node's key vault, if found.
     pub key_vault: Option<&'a Path>,
+    /// Where the changed `node.toml` will be.
+    pub node_config: &'a Path,
 }
 
 pub struct Conversion {
@@ -41,6 +44,8 @@ pub struct Conversion {
     pub engine: String,
     /// The peers to which the server goes on sending, because the engine cannot log in to them as the node.
     pub left_to_the_server: Vec<String>,
+    /// The peers to which the server goes on sending, because it asks only those for files.
+    pub kept_for_files: Vec<String>,
     /// Whether any peer is an onion service.
     pub needs_tor: bool,
     node: DocumentMut,
@@ -65,6 +70,7 @@ impl Conversion {
         let mut conversion = Self {
             engine: String::new(),
             left_to_the_server: Vec::new(),
+            kept_for_files: Vec::new(),
             needs_tor: false,
             node,
             listen: surroundings.listen,
@@ -82,11 +88,12 @@ impl Conversion {
             surroundings.key_vault.map(|path| format!("key_vault = {}\n", quoted(path))).unwrap_or_default();
         conversion.engine = format!(
             "data_dir = {}\nlisten = \"{}\"\nhttp = \"{}\"\n{socks}\n\
-             [home]\naddress = \"{}\"\n{key_vault}max_aged_manifests = 5000\n{at_engine}",
+             [home]\naddress = \"{}\"\nnode_config = {}\n{key_vault}max_aged_manifests = 5000\n{at_engine}",
             quoted(surroundings.data_dir),
             surroundings.listen,
             surroundings.http,
             surroundings.home,
+            quoted(surroundings.node_config),
         );
         Ok(conversion)
     }
@@ -107,14 +114,26 @@ impl Conversion {
         let is_set = |key: &&str| text(key).is_some() || !matches!(*key, "key" | "password");
         let copy = |key: &'static str| Some((key, peer.get(key)?.as_value()?.clone().decorated(" ", "")));
         let mut ours: Table = PEER_KEYS.into_iter().filter(is_set).filter_map(copy).collect();
-        switch_off(peer, "pull");
+        set_pattern(peer, "pull", "");
         if logs_in {
-            switch_off(peer, "groups");
+            let sent = peer.get("groups").and_then(Item::as_str).unwrap_or("*");
+            let kept = groups_for_files(sent, self.file_groups());
+            self.kept_for_files.extend((!kept.is_empty()).then_some(name));
+            set_pattern(peer, "groups", &kept);
         } else if peer.get("groups").and_then(Item::as_str) != Some("") {
             ours["groups"] = value("");
             self.left_to_the_server.push(name);
         }
         Ok(ours)
+    }
+
+    /// The pattern of the groups whose files the node carries.
+    fn file_groups(&self) -> &str {
+        let setting = |key| self.node.get("blobs")?.get(key);
+        match setting("enabled").and_then(Item::as_bool) {
+            Some(true) => setting("groups").and_then(Item::as_str).unwrap_or("*"),
+            _ => "",
+        }
     }
 
     /// The text of the changed `node.toml`, with its comments.
@@ -137,14 +156,15 @@ impl Conversion {
     }
 }
 
-/// Sets a pattern to nothing, and keeps any comment on its line.
-fn switch_off(peer: &mut Table, key: &str) {
-    let mut nothing = toml_edit::Value::from("");
+/// Sets a pattern, and keeps any comment on its line.
+fn set_pattern(peer: &mut Table, key: &str, text: &str) {
+    let mut new = toml_edit::Value::from(text);
+    let reason = if text.is_empty() { "instep does this" } else { "files come only from peers that match" };
     match peer.get_mut(key).and_then(Item::as_value_mut) {
         Some(pattern) => {
-            *nothing.decor_mut() = pattern.decor().clone();
-            *pattern = nothing;
+            *new.decor_mut() = pattern.decor().clone();
+            *pattern = new;
         }
-        None => peer[key] = value(nothing.decorated(" ", "  # instep does this")),
+        None => peer[key] = value(new.decorated(" ", format!("  # {reason}"))),
     }
 }

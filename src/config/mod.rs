@@ -2,6 +2,7 @@
 
 mod file;
 pub mod from_node;
+mod node;
 mod secrets;
 
 use std::net::SocketAddr;
@@ -9,6 +10,7 @@ use std::num::{NonZeroU16, NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use node::{NodeConfig, groups_for_files};
 pub use secrets::{Keys, PASSPHRASE_VARIABLE, Password, SecretError, engine_key, existing_engine_key};
 
 use crate::nntp::Address;
@@ -61,6 +63,8 @@ pub struct ServerConfig {
     /// The file with the node's key, which the engine uses to log in to peers.
     pub key_vault: Option<PathBuf>,
     pub passphrase_file: Option<PathBuf>,
+    /// The `node.toml` that the node runs with.
+    pub node_config: Option<PathBuf>,
     /// Bulk filling stops at this many manifests dated before their retention.
     pub max_aged_manifests: Option<u64>,
 }

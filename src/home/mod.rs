@@ -15,11 +15,14 @@ use parking_lot::RwLock;
 pub use rounds::{Rounds, RoundsError};
 pub use server::NewsServer;
 
-use crate::config::{Config, HomeConfig, Keys};
+use crate::config::{Config, HomeConfig, Keys, NodeConfig};
 use crate::nntp::{Capabilities, NntpError};
-use crate::protocol::{Article, DAY, GroupId, MessageId, Network, NodeInfo, PublicKey, Timestamp, Wildmat};
+use crate::protocol::{
+    Article, Blob, DAY, GroupId, MessageId, Network, NodeInfo, PublicKey, Timestamp, Wildmat,
+};
 use crate::reconcile::{ExchangeError, Index, Key};
 use crate::rules::Outcome;
+use crate::rules::files::FilePolicy;
 use crate::runtime::Clock;
 use crate::store::{Store, StoreError};
 
@@ -70,11 +73,18 @@ pub struct Terms {
     pub reconciles: bool,
     /// What it advertises, if it is a server.
     pub capabilities: Capabilities,
-    /// The largest blob that it carries, if it carries any.
-    pub largest_blob: Option<usize>,
+    /// The files that it carries, if it carries any.
+    pub files: Option<FilePolicy>,
+    /// What a node's own configuration said when we connected, if `node_config` names that.
+    pub node: Option<NodeConfig>,
 }
 
 impl Terms {
+    /// The article's files that home carries.
+    pub fn carried_files(&self, article: &Article) -> Vec<Blob> {
+        self.files.as_ref().map(|policy| policy.carried(article)).unwrap_or_default()
+    }
+
     /// How long it keeps posts, in seconds.
     pub fn retention(&self) -> Timestamp {
         Timestamp::from(self.info.policy.retention_days) * DAY

@@ -35,7 +35,7 @@ impl Session {
         let is_ours = !self.relays_to_home
             || self.place.room == Room::Lobby
             || (!self.caller.is_stranger() && Relayed::is_for_the_engine(&request))
-            || matches!(&request, Request::Blob(id) if self.listener.files.is_expected(id.clone()).await);
+            || matches!(request, Request::Blob(_));
         Ok(if is_ours { None } else { Relayed::of(&line, &request) }
             .map_or(Incoming::Own(request), Incoming::ForHome))
     }

@@ -123,15 +123,15 @@ impl Session {
     }
 
     pub(super) async fn blob(&mut self, id: &BlobId) -> Result<(), End> {
-        let answer = self.listener.files.blob(id).await?;
-        match &answer {
-            BlobAnswer::Found(blob) | BlobAnswer::Fetched(blob) => {
-                // Home asks as a stranger, and busy strangers must not keep its blobs from it.
-                self.charge(if matches!(answer, BlobAnswer::Fetched(_)) { 0 } else { blob.len() >> 10 })
-                    .await;
-                self.out.line(format_args!("226 {} {id}", blob.len()));
+        // The answer may take a while, and must not hold up those before it.
+        self.out.flush().await?;
+        // A peer that has logged in is an engine, which may be waiting for the same file from us.
+        match self.listener.files.blob(id, self.caller.is_stranger()).await? {
+            BlobAnswer::Content { content, is_free } => {
+                self.charge(if is_free { 0 } else { content.len() >> 10 }).await;
+                self.out.line(format_args!("226 {} {id}", content.len()));
                 self.out.flush().await?;
-                self.out.writer.write(blob).await?;
+                self.out.writer.write(&content).await?;
             }
             BlobAnswer::Later => self.out.line("436 try later"),
             BlobAnswer::Unknown => self.out.line("430 no such blob"),

@@ -13,8 +13,19 @@ pub use peer::PeerMetrics;
 pub use tally::Tally;
 
 /// The actors, as `instep_actor_restarts_total` names them.
-pub const ACTORS: [&str; 10] =
-    ["fetch", "peer", "offer", "feed", "files", "inventory", "lookup", "health", "scheduler", "upkeep"];
+pub const ACTORS: [&str; 11] = [
+    "fetch",
+    "peer",
+    "offer",
+    "feed",
+    "files",
+    "file_names",
+    "inventory",
+    "lookup",
+    "health",
+    "scheduler",
+    "upkeep",
+];
 /// How a repair is made, as `instep_repairs_total` has it.
 pub const REPAIR_WAYS: [&str; 2] = ["negentropy", "listing"];
 
@@ -30,6 +41,9 @@ pub struct Metrics {
     pub actor_restarts: IntCounterVec,
     pub feed_articles: IntCounter,
     pub blobs: IntCounterVec,
+    pub files: IntGaugeVec,
+    pub file_spool: IntGauge,
+    pub held_articles: IntGauge,
     pub lookups: IntCounterVec,
     pub listener_connections: IntGauge,
     pub listener_commands: IntCounter,
@@ -91,6 +105,13 @@ impl Default for Metrics {
                 "source",
                 &["home", "peer", "none"],
             ),
+            files: new.gauges(
+                "files",
+                "Files that home carries and does not have, by where they stand.",
+                &["state"],
+            ),
+            file_spool: new.gauge("file_spool_bytes", "The size of the files that are at hand."),
+            held_articles: new.gauge("articles_awaiting_files", "Articles that wait for their files."),
             lookups: new.counters_for(
                 "lookups_total",
                 "Groups that readers of a partial node asked for and home lacked.",

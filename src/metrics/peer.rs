@@ -42,6 +42,8 @@ plain_series! {
         offered: "articles_offered_total", "Articles offered to the peer by CHECK or IHAVE.";
         dropped: "backlog_dropped_total",
             "Offers given up: key-bound ones left to a reconciliation, and posts past retention.";
+        files: "files_fetched_total", "Files received from the peer.";
+        files_not_found: "files_not_found_total", "Files for which the peer's articles waited in vain.";
         round_trips: "reconcile_round_trips_total", "Round trips spent on reconciling.";
         reconcile_bytes: "reconcile_bytes_total", "Range lines sent and received.";
     }
@@ -145,6 +147,8 @@ impl PeerMetrics {
             fetched: self.fetched.get(),
             accepted: self.articles[Direction::In as usize]["accepted"].get(),
             refused: reasons(Direction::In),
+            files: self.files.get(),
+            files_not_found: self.files_not_found.get(),
             offered: self.offered.get(),
             sent: self.articles[Direction::Out as usize]["accepted"].get(),
             not_sent: reasons(Direction::Out),

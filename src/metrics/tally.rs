@@ -17,6 +17,10 @@ pub struct Tally {
     pub accepted: u64,
     /// Articles that home did not get, by reason.
     pub refused: BTreeMap<String, u64>,
+    /// Files received from the peer.
+    pub files: u64,
+    /// Files for which its articles waited in vain.
+    pub files_not_found: u64,
     pub offered: u64,
     pub sent: u64,
     /// Articles that the peer did not get, by reason.
@@ -41,6 +45,8 @@ impl Tally {
             fetched: self.fetched.saturating_sub(earlier.fetched),
             accepted: self.accepted.saturating_sub(earlier.accepted),
             refused: reasons(&self.refused, &earlier.refused),
+            files: self.files.saturating_sub(earlier.files),
+            files_not_found: self.files_not_found.saturating_sub(earlier.files_not_found),
             offered: self.offered.saturating_sub(earlier.offered),
             sent: self.sent.saturating_sub(earlier.sent),
             not_sent: reasons(&self.not_sent, &earlier.not_sent),

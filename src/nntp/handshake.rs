@@ -293,6 +293,7 @@ fn node_info(reply: &Reply, capabilities: &Capabilities) -> NodeInfo {
         software: String::new(),
         node_key: None,
         policy: Policy::permissive(),
+        blobs: Default::default(),
         key_bound: None,
     });
     let policy = &mut info.policy;

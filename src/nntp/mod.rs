@@ -26,4 +26,4 @@ pub use handshake::{Capabilities, Credentials, Endpoint, Greeting, Trusted};
 pub use link::Link;
 pub use listing::{Listing, format_time, parse_time};
 pub use modes::Mode;
-pub use queries::REMOVALS;
+pub use queries::{BlobReply, BlobState, REMOVALS};

@@ -54,6 +54,7 @@ impl Endpoint {
                 software: capabilities.implementation(),
                 node_key: None,
                 policy: Policy::permissive(),
+                blobs: Default::default(),
                 key_bound: None,
             },
             scope: Scope::all(),

@@ -20,6 +20,35 @@ const CANDIDATES: usize = 4;
 
 type Held<'a> = dyn Fn(&GroupId) -> Option<MessageId> + Sync + 'a;
 
+/// The answer to `BLOB` (UN-RFC 0027 §6.4).
+pub enum BlobReply {
+    Content(Bytes),
+    /// The server is fetching the blob itself.
+    Later,
+    Unknown,
+}
+
+impl From<Reply> for BlobReply {
+    fn from(reply: Reply) -> Self {
+        match reply.code {
+            226 => Self::Content(reply.body),
+            436 => Self::Later,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BlobState {
+    Held,
+    /// The node's operator has refused the blob.
+    Refused,
+    /// The node is asking its peers for the blob.
+    Collecting,
+    /// The node neither has the blob nor asks for it.
+    Lacking,
+}
+
 impl Link {
     pub async fn reconcile(&self, request: &[u8]) -> Result<Bytes, NntpError> {
         let command = Command::new("XUN-RECONCILE", "")
@@ -92,10 +121,33 @@ impl Link {
         failure.map_or_else(|| Ok(outcomes.into_iter().map(|outcome| value(outcome.ok()?)).collect()), Err)
     }
 
-    /// A blob, if the server has it now. Its ID is checked.
-    pub async fn blob(&self, id: &BlobId) -> Result<Option<Bytes>, NntpError> {
-        let reply = self.one(Command::blob(id)).await?;
-        Ok((reply.code == 226 && BlobId::of(&reply.body) == *id).then_some(reply.body))
+    /// `BLOB`. The content is unchecked.
+    pub async fn blob(&self, id: &BlobId) -> Result<BlobReply, NntpError> {
+        Ok(self.one(Command::blob(id)).await?.into())
+    }
+
+    /// Where each blob stands at a node. `BLOBPOST` with a size of 0 tells most of that without any transfer.
+    pub async fn blob_states(&self, ids: &[&BlobId]) -> Result<Vec<BlobState>, NntpError> {
+        let probe = |id: &&BlobId| Command::new("BLOBPOST", format_args!("{id} 0"));
+        let read = |reply: Reply| match (reply.code, reply.word(0)) {
+            (245, _) => BlobState::Held,
+            (445, "refused") => BlobState::Refused,
+            _ => BlobState::Lacking,
+        };
+        let probed = self.all(&ids.iter().map(probe).collect::<Vec<_>>()).await?;
+        let mut states: Vec<_> = probed.into_iter().map(read).collect();
+        let (unclear, commands): (Vec<_>, Vec<_>) = (states.iter_mut().zip(ids))
+            .filter(|(state, _)| **state == BlobState::Lacking)
+            .map(|(state, id)| (state, Command::blob(id)))
+            .unzip();
+        for (state, reply) in unclear.into_iter().zip(self.all(&commands).await?) {
+            *state = match reply.into() {
+                BlobReply::Content(_) => BlobState::Held,
+                BlobReply::Later => BlobState::Collecting,
+                BlobReply::Unknown => BlobState::Lacking,
+            };
+        }
+        Ok(states)
     }
 
     /// The current manifest of each group, unchecked. No group may be named twice.

@@ -195,6 +195,17 @@ impl Article {
         self.author.and_then(|_| self.header("Blobs")).and_then(blob::parse_list).unwrap_or_default()
     }
 
+    /// The articles that this one cancels, or replaces as an edit.
+    pub fn withdraws(&self) -> impl Iterator<Item = MessageId> {
+        let cancelled = self.header("Control").and_then(|control| control.strip_prefix("cancel "));
+        ids_in(cancelled.or(self.header("Supersedes")))
+    }
+
+    /// The articles that this one answers.
+    pub fn references(&self) -> impl Iterator<Item = MessageId> {
+        ids_in(self.header("References"))
+    }
+
     /// The author's `ripe@` group, if a server needs its manifest to price this article.
     pub fn ripe_group(&self) -> Option<GroupId> {
         self.ripening_header()
@@ -320,4 +331,8 @@ impl fmt::Debug for Article {
             .field("bytes", &self.raw.len())
             .finish_non_exhaustive()
     }
+}
+
+fn ids_in(header: Option<&str>) -> impl Iterator<Item = MessageId> {
+    words(header.unwrap_or_default()).filter_map(|id| MessageId::parse(id.as_bytes()))
 }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::encoding::{BASE32, decimal, is_base32, sha256, words};
 
 const PREFIX: &str = "blob1:";
@@ -12,16 +14,28 @@ const MAX_TOTAL: usize = 8 << 20;
 const MAX_PER_ARTICLE: usize = 4;
 
 /// The name of a blob, which follows from its content.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct BlobId(Arc<str>);
 
 /// An entry in an article's `Blobs` header.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Blob {
     /// The blob's name.
     pub id: BlobId,
     /// The blob's length in bytes, as the article states it.
     pub size: usize,
+}
+
+/// Which blobs a node says that it carries (UN-RFC 0027 §8). What it does not state is no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub struct BlobPolicy {
+    /// Whether it carries those of encrypted articles.
+    pub encrypted: Option<bool>,
+    /// The bytes that it takes from one author in a UTC day.
+    pub daily_per_key: Option<usize>,
+    /// The bytes that it takes for one group in a UTC day.
+    pub daily_per_group: Option<usize>,
 }
 
 impl BlobId {
@@ -35,6 +49,20 @@ impl BlobId {
     pub fn of(content: &[u8]) -> Self {
         let digest = sha256(&[b"UNSEENET-BLOB-1\0", content]);
         Self(format!("{PREFIX}{}", BASE32.encode_display(&digest)).into())
+    }
+}
+
+impl TryFrom<String> for BlobId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Self::parse(&text).ok_or("not a blob ID")
+    }
+}
+
+impl From<BlobId> for String {
+    fn from(id: BlobId) -> Self {
+        id.to_string()
     }
 }
 

@@ -50,7 +50,7 @@ mod vdf;
 mod wildmat;
 
 pub use article::{Article, Kind, MAX_ARTICLE};
-pub use blob::{Blob, BlobId};
+pub use blob::{Blob, BlobId, BlobPolicy};
 pub use challenge::Challenge;
 pub use check::check;
 pub use group_id::{GroupId, ParseGroupIdError};

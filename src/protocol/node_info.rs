@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Policy, PublicKey};
+use super::{BlobPolicy, Policy, PublicKey};
 
 /// A node's description of itself. It is not signed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +16,8 @@ pub struct NodeInfo {
     pub node_key: Option<PublicKey>,
     /// The node's policy.
     pub policy: Policy,
+    /// Its policy on blobs, if it carries any.
+    pub blobs: BlobPolicy,
     /// The hex prefixes of the item keys that a partial node holds; `None` for all (UN-RFC 0040 §8).
     pub key_bound: Option<Vec<String>>,
 }
@@ -30,6 +32,7 @@ impl NodeInfo {
             software: text("software").to_owned(),
             node_key: text("node_key").parse().ok(),
             policy: readable_policy(&info["policy"]).unwrap_or_else(Policy::permissive),
+            blobs: BlobPolicy::deserialize(&info["policy"]["blobs"]).unwrap_or_default(),
             key_bound: prefixes(&info["key_bound"]),
         })
     }
@@ -72,6 +75,7 @@ mod tests {
             software: "instep".into(),
             node_key: Some(SecretKey::from_seed([1; 32]).public()),
             policy: Policy { excludes: "alt.*".parse().unwrap(), state_only: true, ..Policy::default() },
+            blobs: BlobPolicy::default(),
             key_bound: Some(vec!["0".into(), "a7".into()]),
         };
         let line = info.to_json();

@@ -72,7 +72,7 @@ impl Wildmat {
     }
 
     /// Parses another operator's pattern, dropping malformed and poison elements.
-    pub(super) fn lossy(text: &str) -> Self {
+    pub fn lossy(text: &str) -> Self {
         let valid: Vec<_> = text
             .split(',')
             .filter(|text| Element::parse(text).is_ok_and(|element| !element.is_poison))

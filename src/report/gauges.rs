@@ -1,27 +1,32 @@
 //! The gauges, which are set from a fresh status at each scrape.
 
 use super::reporter::Reporter;
-use crate::actors::Context;
+use crate::actors::{Context, Failure, FileCounts};
 use crate::reconcile::completeness::Completeness;
 use crate::runtime::blocking;
 use crate::store::StoreError;
 
 impl Reporter {
-    pub async fn render_metrics(&self) -> Result<String, StoreError> {
-        let reporter = self.clone();
-        blocking(move || render(&reporter)).await
+    pub async fn render_metrics(&self) -> Result<String, Failure> {
+        let (reporter, files) = (self.clone(), self.files.counts().await?);
+        Ok(blocking(move || render(&reporter, files)).await?)
     }
 }
 
-fn render(reporter: &Reporter) -> Result<String, StoreError> {
+fn render(reporter: &Reporter, files: FileCounts) -> Result<String, StoreError> {
     let (Context { metrics, store, .. }, peers) = (&*reporter.context, reporter.peers.all());
-    let status = reporter.status_of(&peers)?;
+    let status = reporter.status_of(&peers, files)?;
     metrics.home_up.set(reporter.health.condition().is_ready().into());
     metrics.index_items.set(status.items as i64);
     metrics.filling_held_back.set(status.held_back.into());
     metrics.store_size.set(store.size_on_disk().cast_signed());
     metrics.store_writable.set(store.ensure_writable().is_ok().into());
     metrics.store_damaged.set(store.damaged_copies() as i64);
+    for (state, count) in [("wanted", files.wanted), ("at_hand", files.at_hand), ("missing", files.missing)] {
+        metrics.files.with_label_values(&[state]).set(count as i64);
+    }
+    metrics.file_spool.set(files.bytes_at_hand as i64);
+    metrics.held_articles.set(files.articles_waiting as i64);
     for (peer, status) in peers.iter().zip(&status.peers) {
         let series = &peer.metrics;
         series.failing.set(status.last_error.is_some().into());

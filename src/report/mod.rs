@@ -1,6 +1,7 @@
 //! What the engine says of itself. Reports read snapshots and the store, and change nothing.
 
 mod completeness;
+mod files;
 mod gauges;
 mod reporter;
 mod status;

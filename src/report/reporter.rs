@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use crate::actors::{Context, Handles, Health, Peers};
+use crate::actors::{Context, Files, Handles, Health, Peers};
 
 #[derive(Clone)]
 pub struct Reporter {
     pub(crate) context: Arc<Context>,
     pub(crate) peers: Peers,
     pub(crate) health: Health,
+    pub(crate) files: Files,
 }
 
 impl From<&Handles> for Reporter {
-    fn from(Handles { context, peers, health, .. }: &Handles) -> Self {
-        Self { context: context.clone(), peers: peers.clone(), health: health.clone() }
+    fn from(Handles { context, peers, health, files, .. }: &Handles) -> Self {
+        Self { context: context.clone(), peers: peers.clone(), health: health.clone(), files: files.clone() }
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::completeness::{Judgement, judge};
 use super::reporter::Reporter;
 use super::words::{ago, ahead, by_reason, span};
-use crate::actors::{Activity, HELD_BACK, Peer, Repair, Work, is_held_back};
+use crate::actors::{Activity, Failure, FileCounts, HELD_BACK, Peer, Repair, Work, is_held_back};
 use crate::metrics::Tally;
 use crate::protocol::Timestamp;
 use crate::reconcile::Range;
@@ -29,6 +29,8 @@ pub struct Status {
     pub home_error: Option<String>,
     /// Whether `max_aged_manifests` keeps manifests from home.
     pub held_back: bool,
+    /// The files that home carries and does not have.
+    pub files: FileCounts,
     pub peers: Vec<PeerStatus>,
 }
 
@@ -117,13 +119,13 @@ impl PeerStatus {
 }
 
 impl Reporter {
-    pub async fn status(&self) -> Result<Status, StoreError> {
-        let reporter = self.clone();
-        blocking(move || reporter.status_of(&reporter.peers.all())).await
+    pub async fn status(&self) -> Result<Status, Failure> {
+        let (reporter, files) = (self.clone(), self.files.counts().await?);
+        Ok(blocking(move || reporter.status_of(&reporter.peers.all(), files)).await?)
     }
 
     /// Blocks.
-    pub(super) fn status_of(&self, peers: &[Arc<Peer>]) -> Result<Status, StoreError> {
+    pub(super) fn status_of(&self, peers: &[Arc<Peer>], files: FileCounts) -> Result<Status, StoreError> {
         let now = self.context.clock.now();
         let all = self.context.home.index().read().summary(Range::ALL).fingerprint();
         let peers = peers.iter().zip(judge(&self.context, peers)?);
@@ -136,6 +138,7 @@ impl Reporter {
             fingerprint: all.to_string(),
             home_error,
             held_back,
+            files,
             peers,
         })
     }
@@ -153,6 +156,7 @@ impl Status {
         }
         lines.extend(self.home_error.iter().map(|error| format!("Work is waiting: {error}.")));
         lines.extend(self.held_back.then(|| format!("Note: {HELD_BACK}.")));
+        lines.extend(self.files_line());
         for peer in &self.peers {
             let login = if peer.offers_wait_for_login {
                 ", as a reader: offers wait until it accepts our login"
@@ -165,6 +169,17 @@ impl Status {
             );
         }
         lines
+    }
+
+    /// What there is to say of files, if anything.
+    pub fn files_line(&self) -> Option<String> {
+        let FileCounts { articles_waiting, wanted, at_hand, missing, .. } = self.files;
+        (self.files != FileCounts::default()).then(|| {
+            format!(
+                "Files: {wanted} to fetch, {at_hand} at hand for home, {missing} missing. Articles that wait for \
+                 theirs: {articles_waiting}."
+            )
+        })
     }
 }
 

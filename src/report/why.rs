@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::files::FileStanding;
 use super::reporter::Reporter;
 use crate::actors::{Context, Failure, sharing};
 use crate::home::{GroupState, HomeError};
@@ -48,6 +49,7 @@ pub struct Explanation {
     pub remark: Option<String>,
     /// Where it stands with each peer that it has not crossed to or from.
     pub peers: Vec<Whereabouts>,
+    pub files: Vec<FileStanding>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -75,6 +77,10 @@ impl Reporter {
             Some(id) => self.withheld(id).await.unwrap_or_default(),
             None => Vec::new(),
         };
+        let files = match &topic {
+            Topic::Article(id) => self.files_of(id).await.unwrap_or_default(),
+            Topic::Group(_) => Vec::new(),
+        };
         let all_peers = self.peers.all();
         let explain = move |context: &Context| {
             let arrival = held.as_ref().map_or(Ok(None), |id| context.tables.arrivals.get(id))?;
@@ -93,7 +99,7 @@ impl Reporter {
                     peers.push(Whereabouts { at: arrived.unwrap_or(kept.at), ..kept });
                 }
             }
-            Ok(Explanation { held, source, arrived, remark, peers })
+            Ok(Explanation { held, source, arrived, remark, peers, files })
         };
         self.context.on_disk(explain).await
     }

@@ -28,8 +28,18 @@ pub fn is_superseded(article: &Article, current: Option<&Article>) -> bool {
 }
 
 /// When a post may leave. Its random privacy delay counts from its `arrival`, so no time is waited twice.
-pub fn release_time(network: Network, arrival: Timestamp, now: Timestamp, rng: &mut impl Rng) -> Timestamp {
-    now.max(arrival + rng.random_range(0..=network.privacy_delay()))
+///
+/// If home sends the post to that peer itself, our delay begins after home's longest. The shorter of two random
+/// delays would tell more about where the post began.
+pub fn release_time(
+    network: Network,
+    arrival: Timestamp,
+    home_sends_too: bool,
+    now: Timestamp,
+    rng: &mut impl Rng,
+) -> Timestamp {
+    let longest = network.privacy_delay();
+    now.max(arrival + Timestamp::from(home_sends_too) * longest + rng.random_range(0..=longest))
 }
 
 /// What our configuration says of a peer that is to get articles.

@@ -67,6 +67,8 @@ pub enum Reason {
     NotFed,
     #[error("home did not show it when its turn came; it was probably cancelled or has expired")]
     Gone,
+    #[error("it goes to home once its files are at hand")]
+    AwaitsFiles,
 }
 
 impl Reason {
@@ -103,12 +105,13 @@ impl Reason {
             Self::InPath => "in_path",
             Self::NotFed => "not_fed",
             Self::Gone => "gone",
+            Self::AwaitsFiles => "awaits_files",
         }
     }
 
     /// Whether the article is expected to cross in its turn.
     pub fn is_backlog(self) -> bool {
-        matches!(self, Self::Queued | Self::Deferred) || self.is_server_failure()
+        matches!(self, Self::Queued | Self::Deferred | Self::AwaitsFiles) || self.is_server_failure()
     }
 
     /// Whether a server failed, and nothing shows that the article was the cause.

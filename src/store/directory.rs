@@ -107,6 +107,6 @@ pub(super) fn size_of(directory: &Path) -> u64 {
     entries(directory).filter_map(size).sum()
 }
 
-fn entries(directory: &Path) -> impl Iterator<Item = fs::DirEntry> {
+pub(super) fn entries(directory: &Path) -> impl Iterator<Item = fs::DirEntry> {
     fs::read_dir(directory).into_iter().flatten().flatten()
 }

@@ -8,6 +8,7 @@ mod catalog;
 mod database;
 mod directory;
 mod error;
+mod file_spool;
 mod index_pages;
 mod ledger;
 mod migration;
@@ -24,6 +25,7 @@ use std::sync::{Arc, Weak};
 
 pub use catalog::{Catalog, CatalogRecord};
 pub use error::StoreError;
+pub use file_spool::{FileSpool, HeldArticle};
 pub use index_pages::IndexPages;
 pub use ledger::{Direction, Ledger, Totals};
 use parking_lot::Mutex;

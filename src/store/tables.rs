@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::table::Table;
 use super::{Slot, Store, StoreError};
-use crate::protocol::{GroupId, MessageId, Timestamp};
+use crate::protocol::{BlobId, GroupId, MessageId, Timestamp};
 
 /// The tables that are copied from a damaged store, since home and peers cannot give them back.
 pub(super) const SALVAGED: [&str; 3] = ["fed", "handing_in", "interests"];
@@ -55,6 +55,8 @@ pub struct Tables {
     pub dates: Table<[u8; 32], Dated>,
     /// The key-bound groups outside a partial node's ranges that its users need.
     pub interests: Table<GroupId, Interest>,
+    /// The files that home carries and has not got, each with an article that names it.
+    pub missing_files: Table<BlobId, (MessageId, Timestamp)>,
 }
 
 impl Tables {
@@ -67,6 +69,7 @@ impl Tables {
             awaiting: Table::open(store, "awaiting")?,
             dates: Table::open(store, "dates")?,
             interests: Table::open(store, interests)?,
+            missing_files: Table::open(store, "missing_files")?,
         })
     }
 }

@@ -5,7 +5,6 @@ mod support;
 
 mod aged_manifests;
 mod answering;
-mod attachments;
 mod checking;
 mod clocked;
 mod command_line;
@@ -16,6 +15,7 @@ mod durability;
 mod embedded;
 mod embedded_vectors;
 mod faults;
+mod files;
 mod foreign_text;
 mod generating;
 mod harness;

@@ -1,6 +1,7 @@
 //! The engine's rules as tables, with no server and no clock. Each row reads like a line of the manual.
 
 mod blame;
+mod files;
 mod inbound;
 mod order;
 mod outbound;

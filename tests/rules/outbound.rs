@@ -104,11 +104,19 @@ fn a_post_waits_up_to_a_minute_from_its_arrival() {
         (Network::Plain, 0, 0),
     ] {
         let waits: Vec<_> =
-            (0..2000).map(|_| release_time(network, NOW - age, NOW, &mut rng) - NOW).collect();
+            (0..2000).map(|_| release_time(network, NOW - age, false, NOW, &mut rng) - NOW).collect();
         assert_eq!(
             (waits.iter().min(), waits.iter().max()),
             (Some(&0), Some(&longest)),
             "{network}, {age} s old"
         );
     }
+}
+
+#[test]
+fn a_post_that_home_sends_too_waits_until_homes_own_delay_is_over() {
+    let mut rng = StdRng::seed_from_u64(1);
+    let waits: Vec<_> =
+        (0..2000).map(|_| release_time(Network::Unseenet, NOW, true, NOW, &mut rng) - NOW).collect();
+    assert_eq!((waits.iter().min(), waits.iter().max()), (Some(&MINUTE), Some(&(2 * MINUTE))));
 }

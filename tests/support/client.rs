@@ -46,6 +46,15 @@ impl Client {
         self.send(&Request::line(line))
     }
 
+    /// Sends bytes as they are, and reads the reply.
+    pub fn send_raw(&mut self, bytes: &[u8]) -> Reply {
+        self.stream
+            .get_mut()
+            .write_all(bytes)
+            .and_then(|()| Reply::read(&mut self.stream))
+            .expect("an answer")
+    }
+
     /// Sends all requests without waiting for answers, and returns those in order.
     pub fn pipeline(&mut self, requests: &[Request]) -> Vec<Reply> {
         let mut writer = self.stream.get_ref().try_clone().expect("clone a socket");

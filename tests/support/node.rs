@@ -222,6 +222,11 @@ impl Node {
         tools::python(SQL_RUNNER, &[&self.database().to_string_lossy(), &script.to_string_lossy()]);
     }
 
+    /// Refuses a file as its operator would, while it serves.
+    pub fn refuse_file(&self, id: &str) {
+        Process::spawn(&self.name, self.command().args(["--refuse-blob", id])).wait().success();
+    }
+
     /// Makes it believe that everything it holds arrived this many days earlier.
     pub fn backdate_arrivals(&self, days: u32) {
         self.sql(&format!("UPDATE articles SET received = received - {days} * 86400"));

@@ -6,19 +6,21 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::held_back::AgedManifests;
-use super::{awaiting, prerequisites};
+use super::{awaiting, holding, prerequisites};
 use crate::actors::announce::{Announcer, Origin};
 use crate::actors::context::Context;
 use crate::actors::failure::Failure;
+use crate::actors::files::Files;
 use crate::actors::health::{Duty, Observation};
-use crate::actors::peer::Peer;
+use crate::actors::peer::{Batch, Peer, Try};
 use crate::actors::supervisor::Actor;
 use crate::home::{Home, HomeError, Taken, Terms};
 use crate::nntp::NntpError;
-use crate::protocol::{Article, GroupId, Kind, Refusal};
+use crate::protocol::{Article, GroupId, Kind, MessageId, Refusal};
 use crate::rules::inbound::outdated_manifests;
 use crate::rules::outbound::needs_known_origin;
 use crate::rules::{Outcome, Reason};
+use crate::store::Direction;
 
 const UNTRIED: Outcome = Outcome::Declined(Reason::Queued);
 
@@ -31,6 +33,8 @@ pub(super) enum Source {
     Pulled,
     /// Pulled as part of a large fill.
     Filled,
+    /// Held until now for their files.
+    Held,
 }
 
 pub(super) struct Delivery {
@@ -63,16 +67,28 @@ pub(super) struct Delivered {
 pub(crate) struct FetchActor {
     context: Arc<Context>,
     announcer: Arc<Announcer>,
+    files: Files,
     delivering: Delivering,
     aged: AgedManifests,
 }
 
-impl Actor for FetchActor {}
+impl Actor for FetchActor {
+    async fn wake(&mut self) {
+        let handed_in = self.hand_in_held().await;
+        self.announcer.health.note_failure(handed_in.as_ref().err()).await;
+    }
+}
 
 impl FetchActor {
-    pub fn new(announcer: &Arc<Announcer>, delivering: &Delivering) -> Self {
+    pub fn new(announcer: &Arc<Announcer>, files: &Files, delivering: &Delivering) -> Self {
         let (context, delivering) = (announcer.context.clone(), delivering.clone());
-        Self { context, announcer: announcer.clone(), delivering, aged: AgedManifests::default() }
+        Self {
+            context,
+            announcer: announcer.clone(),
+            files: files.clone(),
+            delivering,
+            aged: AgedManifests::default(),
+        }
     }
 
     /// Checks the index against home. Callers that waited behind one check share the next.
@@ -88,7 +104,66 @@ impl FetchActor {
         Ok(())
     }
 
+    /// Hands in a batch, but holds the articles whose files are not at hand.
     pub(super) async fn deliver(&mut self, delivery: Delivery) -> Result<Delivered, Failure> {
+        self.hurry(holding::updated_groups(&delivery.articles), HashSet::new()).await?;
+        let delivered = self.deliver_batch(delivery).await?;
+        // Home defers a comment until it has the post that the comment answers.
+        let deferred =
+            delivered.articles.iter().filter(|it| it.outcome == Outcome::Declined(Reason::Deferred));
+        self.hurry(HashSet::new(), deferred.flat_map(|it| it.article.references()).collect()).await?;
+        Ok(delivered)
+    }
+
+    /// Hands in the held articles in these groups or with these IDs now. Their files follow while home asks.
+    async fn hurry(&mut self, groups: HashSet<GroupId>, ids: HashSet<MessageId>) -> Result<(), Failure> {
+        let carries_files = self.context.home.terms().await?.files.is_some();
+        if carries_files && !(groups.is_empty() && ids.is_empty()) && self.files.hurry(groups, ids).await? {
+            while self.hand_in_held().await? {}
+        }
+        Ok(())
+    }
+
+    /// Hands in the next held articles that are ready. Returns whether there were any.
+    async fn hand_in_held(&mut self) -> Result<bool, Failure> {
+        let ready = self.files.ready().await?;
+        for of_one_peer in ready.chunk_by(|one, next| one.0 == next.0) {
+            // An article whose peer or copy is gone is left to its ledger entry.
+            if let Some(peer) = self.announcer.peers.get(&of_one_peer[0].0) {
+                let articles = of_one_peer.iter().filter_map(|(.., copy)| copy.clone()).collect();
+                let delivery =
+                    Delivery { peer: Some(peer.clone()), articles, source: Source::Held, may_wait: false };
+                let delivered = self.deliver_batch(delivery).await?;
+                self.record_held(&peer, delivered).await?;
+            }
+            self.files.release(of_one_peer.iter().map(|(_, id, _)| id.clone()).collect()).await?;
+        }
+        Ok(!ready.is_empty())
+    }
+
+    /// Writes what became of held articles to the ledgers. If home has failed, they stay held.
+    async fn record_held(&self, peer: &Arc<Peer>, delivered: Delivered) -> Result<(), Failure> {
+        if let Some(failure) = delivered.failure {
+            return Err(HomeError::Link(failure).into());
+        }
+        let tried = |it: Judged| Try { id: it.article.id().clone(), difference: None, outcome: it.outcome };
+        let tries: Vec<_> = delivered.articles.into_iter().map(tried).collect();
+        let (peers, last_stored) =
+            (self.announcer.peers.clone(), self.announcer.health.condition().last_stored);
+        let record = move |peer: &Peer| {
+            let at_home =
+                tries.iter().filter(|it| matches!(it.outcome, Outcome::Accepted | Outcome::Duplicate));
+            holding::settle_entries(&peers, &at_home.map(|it| it.id.clone()).collect::<Vec<_>>())?;
+            peer.record_tries(Direction::In, tries, Batch::Whole, last_stored)
+        };
+        let failures = peer.on_disk(record).await?;
+        if let Some(error) = delivered.error.filter(|_| failures.home > 0) {
+            self.announcer.health.note(Observation::Failed(HomeError::Storing(error))).await;
+        }
+        Ok(())
+    }
+
+    async fn deliver_batch(&mut self, delivery: Delivery) -> Result<Delivered, Failure> {
         let Delivery { peer, articles, source, may_wait } = delivery;
         let terms = self.context.home.terms().await?;
         let mut order: Vec<_> = (0..articles.len()).collect();
@@ -99,11 +174,33 @@ impl FetchActor {
                 results[at].1 = groups;
             }
         }
-        let ordered: Vec<_> = order.iter().map(|&at| &articles[at]).collect();
-        let Taken { outcomes, failure, error } =
-            self.hand_in(&terms, peer.as_deref(), &ordered, source).await?;
+        let in_order = |order: &[usize]| order.iter().map(|&at| &articles[at]).collect::<Vec<_>>();
+        let may_be_held = |at: &mut usize| {
+            peer.is_some()
+                && source != Source::Held
+                && holding::may_be_held(&self.context, &terms, &articles[*at], &articles)
+        };
+        let mut with_files: Vec<_> = order.extract_if(.., may_be_held).collect();
+        let mut taken = self.hand_in(&terms, peer.as_deref(), &in_order(&order), source).await?;
+        // Articles with files come second, since the others may be what they depend on.
+        if let Some(peer) = peer.as_ref().filter(|_| !with_files.is_empty() && taken.failure.is_none()) {
+            let was_pushed = source == Source::Pushed;
+            let held = holding::hold(&self.files, &terms, peer, in_order(&with_files), was_pushed).await?;
+            for at in with_files.extract_if(.., |at| held.contains(articles[*at].id())) {
+                results[at].0 = Outcome::Declined(Reason::AwaitsFiles);
+            }
+            let Taken { outcomes, failure, error } =
+                self.hand_in(&terms, Some(peer), &in_order(&with_files), source).await?;
+            taken = Taken {
+                outcomes: [taken.outcomes, outcomes].concat(),
+                failure,
+                error: error.or(taken.error),
+            };
+            order.extend(with_files);
+        }
+        let Taken { outcomes, failure, error } = taken;
 
-        let judged = ordered.into_iter().zip(outcomes.iter().copied()).collect();
+        let judged = in_order(&order).into_iter().zip(outcomes.iter().copied()).collect();
         let mut causes = match failure {
             None => prerequisites::diagnose(&self.context, &terms, judged).await?.into_iter(),
             Some(_) => Default::default(),

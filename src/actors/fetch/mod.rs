@@ -7,6 +7,7 @@ mod awaiting;
 mod delivery;
 mod download;
 mod held_back;
+mod holding;
 mod intake;
 mod listed;
 mod named;

@@ -5,6 +5,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use super::collecting;
 use super::history::History;
 use super::screen::Screen;
 use crate::actors::claims::Holder;
@@ -67,6 +68,9 @@ impl Chunk {
         let History { places, due, later } = History::of(&run.peer, &screen, &articles).await?;
         self.lined_up = due.iter().map(|(entry, _)| entry.id.clone()).collect();
         articles.retain(|article| !later.contains(article.id()) && !self.lined_up.contains(article.id()));
+        // An article that an update is lined up behind does not wait for its files.
+        let without_files = collecting::postpone(&run.peer, &articles).await?;
+        articles.retain(|article| !without_files.contains(article.id()));
         for (entry, article) in due {
             self.entries.push(entry);
             articles.push(article);

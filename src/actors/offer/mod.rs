@@ -5,6 +5,7 @@
 
 mod actor;
 mod chunk;
+mod collecting;
 mod history;
 mod screen;
 

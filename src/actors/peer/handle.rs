@@ -13,10 +13,10 @@ use crate::actors::supervisor::{Actor, Address, Bell, Mailbox, Supervisor};
 use crate::config::PeerConfig;
 use crate::metrics::PeerMetrics;
 use crate::nntp::{Credentials, Endpoint, Greeting, Mode, Trusted};
-use crate::protocol::{DAY, Network, Timestamp};
+use crate::protocol::{DAY, GroupId, Network, Timestamp};
 use crate::rules::Entry;
 use crate::rules::inbound::Sender;
-use crate::rules::outbound::Recipient;
+use crate::rules::outbound::{Recipient, release_time};
 use crate::runtime::blocking;
 use crate::store::{Direction, Ledger, Slot, Store, StoreError};
 
@@ -142,6 +142,19 @@ impl Peer {
     pub(crate) fn recipient(&self, network: Network) -> Recipient<'_> {
         let PeerConfig { groups, path_identity, .. } = &self.config;
         Recipient { network, groups, path_identity, key_bound: &self.context.config.key_bound_names }
+    }
+
+    /// When a post in this group may go to the peer. None stands for any group.
+    pub(crate) fn release_time(
+        &self,
+        group: Option<&GroupId>,
+        arrival: Timestamp,
+        now: Timestamp,
+    ) -> Timestamp {
+        let terms = self.context.home.known_terms();
+        let node = terms.as_ref().and_then(|terms| terms.node.as_ref());
+        let home_sends_too = node.is_some_and(|node| node.sends(&self.config, group));
+        release_time(self.context.network(), arrival, home_sends_too, now, &mut rand::rng())
     }
 
     /// How the peer is reached and logged in to.

@@ -79,7 +79,9 @@ impl Peer {
         let has_room =
             batch != Batch::Pushed || ledger.totals().counts.values().sum::<u64>() < MOST_PUSHES_REMEMBERED;
         let mut failures = ServerFailures::default();
-        let tries = tries.into_iter().map(|Try { id, difference, outcome }| (id, (difference, outcome)));
+        // The fetch actor has written the entry of a held article, and may have settled it by now.
+        let tries = tries.into_iter().filter(|tried| tried.outcome != Outcome::Declined(Reason::AwaitsFiles));
+        let tries = tries.map(|Try { id, difference, outcome }| (id, (difference, outcome)));
         ledger.update(tries, |entry, id, (difference, outcome)| {
             let Outcome::Declined(reason) = outcome else {
                 self.metrics.count(direction, outcome);

@@ -15,7 +15,7 @@ use crate::actors::sharing::released;
 use crate::nntp::NntpError;
 use crate::protocol::{DAY, HOUR, Timestamp, Wildmat};
 use crate::repair::{DatedId, Digest, Found, Round, Search};
-use crate::rules::{Entry, Trigger, outbound};
+use crate::rules::{Entry, Trigger};
 use crate::runtime::blocking;
 
 const IDS_AT_ONCE: usize = 1024;
@@ -173,15 +173,11 @@ async fn offer_ours(peer: &Arc<Peer>, inventory: &Inventory, have: Vec<DatedId>)
         records.filter(|record| peer.config.groups.covers(record.groups.split(','))).collect();
     let dates: HashMap<_, _> = records.iter().map(|record| (&record.id, record.date)).collect();
     let ids = released(&peer.context, records.iter().map(|record| record.id.clone()).collect()).await?;
-    let (network, now) = (peer.context.network(), peer.context.clock.now());
+    let now = peer.context.clock.now();
     let entry = |id| {
         // An article that has only just been written is owed its privacy delay.
         let is_fresh = now - dates[&id] < HOUR;
-        Entry::queued(
-            id,
-            now,
-            if is_fresh { outbound::release_time(network, now, now, &mut rand::rng()) } else { 0 },
-        )
+        Entry::queued(id, now, if is_fresh { peer.release_time(None, now, now) } else { 0 })
     };
     let entries: Vec<_> = ids.into_iter().map(entry).collect();
     Ok(peer.on_disk(|peer| peer.queue(entries)).await?)

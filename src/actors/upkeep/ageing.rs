@@ -59,6 +59,7 @@ pub(super) async fn prune(
     let forget = move |Context { store, tables, .. }: &Context| {
         tables.arrivals.retain(|arrival| arrival.listed >= then - ARRIVALS_KEPT)?;
         tables.handing_in.retain(|&added| added >= then - ARRIVALS_KEPT)?;
+        tables.missing_files.retain(|&(_, added)| added >= then - ARRIVALS_KEPT)?;
         tables.awaiting.retain(|&added| added >= then - retention - DAY)?;
         tables.fed.retain(|&added| added >= then - retention - DAY)?;
         Roster::open(store)?.forget_removed(then)?;

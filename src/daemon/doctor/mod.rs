@@ -1,5 +1,6 @@
 //! Trying a whole set-up out, live.
 
+mod files;
 mod plain;
 
 use futures::future::join_all;
@@ -54,7 +55,7 @@ impl Check {
 
 /// Runs every check. `is_running` tells whether this is the daemon.
 pub(super) async fn examine(
-    Reporter { context, peers, health }: &Reporter,
+    Reporter { context, peers, health, .. }: &Reporter,
     intake: &Intake,
     is_running: bool,
 ) -> Vec<Check> {
@@ -67,6 +68,7 @@ pub(super) async fn examine(
             checks.extend(
                 failure.map(|error| Check::failed("home", error, "look for the cause in the server's log")),
             );
+            checks.extend(files::check(context, &terms, &peers.all()).await);
             if terms.network.has_manifests() {
                 checks.push(index(intake, is_held_back(peers)).await);
             }
@@ -161,7 +163,7 @@ async fn feed(context: &Context, evidence: Option<FeedEvidence>) -> Check {
     let Some(listen) = context.config.listen else {
         return Check::warning(
             FEED,
-            "there is no listener, so removals and attachments are not carried",
+            "there is no listener, so removals are not carried, and home must fetch its files itself",
             "set `listen`, as `instep init` does",
         );
     };

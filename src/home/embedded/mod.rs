@@ -51,6 +51,7 @@ impl Embedded {
             software: concat!("instep ", env!("CARGO_PKG_VERSION")).into(),
             node_key: Some(keys.engine.public()),
             policy: policy.clone(),
+            blobs: Default::default(),
             key_bound: config.key_bound.clone(),
         };
         Ok(Self {
@@ -61,7 +62,8 @@ impl Embedded {
                 losses: 0,
                 reconciles: true,
                 capabilities: Default::default(),
-                largest_blob: None,
+                files: None,
+                node: None,
             }),
             key_bound: config.key_bound_names.clone(),
             clock: clock.clone(),

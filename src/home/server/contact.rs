@@ -1,14 +1,16 @@
 //! What is established anew on each connection to home: our login, its terms, and that it has lost nothing.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::config::ServerConfig;
+use crate::config::{NodeConfig, ServerConfig};
 use crate::home::{HomeError, Terms};
 use crate::nntp::{Greeting, Link};
-use crate::protocol::{MessageId, Network, Policy, PublicKey};
+use crate::protocol::{MessageId, Network, Policy, PublicKey, Wildmat};
+use crate::rules::files::FilePolicy;
 use crate::runtime::blocking;
 use crate::store::{Store, StoreError};
 
@@ -57,6 +59,7 @@ pub(super) struct Contact {
     engine_key: PublicKey,
     /// Stands in for the policy that a plain server does not state.
     configured: Policy,
+    node_config: Option<PathBuf>,
     record: Witness,
     saved: Mutex<Witnessed>,
     /// The terms, and the connection on which they were read.
@@ -75,6 +78,7 @@ impl Contact {
                 retention_days: server.retention_days,
                 ..Policy::permissive()
             },
+            node_config: server.node_config.clone(),
             record,
             saved: Mutex::new(saved),
             confirmed: Mutex::default(),
@@ -119,16 +123,31 @@ impl Contact {
                 *record = Witnessed { losses: record.losses + 1, ..Witnessed::default() };
             }
         }
+        let node = self.read_node_config().await;
+        let groups = node.as_ref().and_then(NodeConfig::file_groups).cloned();
+        let files = greeting.capabilities.value("UNSEENET-BLOB").map(|max_size| FilePolicy {
+            max_size,
+            stated: info.blobs,
+            groups: groups.unwrap_or_else(Wildmat::everything),
+        });
         let terms = Arc::new(Terms {
             network: greeting.network,
             info,
             losses: self.record.0.lock().losses,
             reconciles: greeting.capabilities.reconciles(),
             capabilities: reading.capabilities.clone(),
-            largest_blob: greeting.capabilities.value("UNSEENET-BLOB"),
+            files,
+            node,
         });
         *self.confirmed.lock() = Some((greeting, terms.clone()));
         Ok(terms)
+    }
+
+    /// A node reads its configuration only when it starts, which ends our connection too.
+    async fn read_node_config(&self) -> Option<NodeConfig> {
+        let path = self.node_config.clone()?;
+        let read = blocking(move || NodeConfig::load(&path)).await;
+        read.inspect_err(|error| tracing::warn!("going on without `node_config`: {error}")).ok()
     }
 
     pub async fn save(&self) -> Result<(), HomeError> {

@@ -16,7 +16,8 @@ use self::contact::Contact;
 use super::{ArticleStore, GroupState, HomeError, Ids, Rounds, RoundsError, Taken, Terms, Unread};
 use crate::config::{Config, Keys, ServerConfig};
 use crate::nntp::{
-    Answers, Command, Credentials, Endpoint, Link, Lost, Mode, NntpError, Reply, Trusted, parse_time,
+    Answers, BlobReply, BlobState, Command, Credentials, Endpoint, Link, Lost, Mode, NntpError, Reply,
+    Trusted, parse_time,
 };
 use crate::protocol::{
     Article, BlobId, GroupId, KeyBound, Kind, MAX_ARTICLE, MessageId, Network, Refusal, Timestamp, Wildmat,
@@ -153,8 +154,24 @@ impl NewsServer {
         Ok(self.reader().await?.groups().await?)
     }
 
-    pub async fn blob(&self, id: &BlobId) -> Result<Option<Bytes>, HomeError> {
+    pub async fn blob(&self, id: &BlobId) -> Result<BlobReply, HomeError> {
         Ok(self.reader().await?.blob(id).await?)
+    }
+
+    pub async fn blob_states(&self, ids: &[&BlobId]) -> Result<Vec<BlobState>, HomeError> {
+        Ok(self.reader().await?.blob_states(ids).await?)
+    }
+
+    /// Whether the server stores each article now. Unlike [`ArticleStore::knows`], that ends with a cancel.
+    pub async fn stores(&self, ids: &[&MessageId]) -> Result<Vec<bool>, HomeError> {
+        Ok(self.reader().await?.stat(ids).await.complete()?)
+    }
+
+    /// Those of the server's articles that name files.
+    pub async fn with_files<'a>(&self, ids: &[&'a MessageId]) -> Result<Vec<&'a MessageId>, HomeError> {
+        let headers = self.reader().await?.headers("HDR Blobs", ids).await?;
+        let names_files = |header: &Option<String>| header.as_ref().is_some_and(|it| !it.is_empty());
+        Ok(ids.iter().zip(headers).filter(|(_, header)| names_files(header)).map(|(&id, _)| id).collect())
     }
 
     /// Articles as the server accepts them. It may leave some out after a thousand in a row.

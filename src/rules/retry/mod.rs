@@ -14,7 +14,7 @@ mod waits;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::waits::Backoff;
+pub use self::waits::{Backoff, before_next_search, while_home_collects};
 use super::Reason;
 use crate::protocol::{DAY, MessageId, Refusal, Timestamp};
 use crate::reconcile::Difference;
@@ -188,8 +188,9 @@ impl Entry {
     /// Whether the pass that began at `started` retries the entry before it ends. That covers an entry which this
     /// pass has deferred for the first time, since what it needed may have arrived later in the pass.
     pub fn is_due_in_pass(&self, now: Timestamp, started: Timestamp) -> bool {
+        let is_deferred = self.reason.is_backlog() && self.reason != Reason::AwaitsFiles;
         self.due.is_some_and(|due| due <= now)
-            || (self.reason.is_backlog() && self.repeats == 1 && self.tried >= Some(started))
+            || (is_deferred && self.repeats == 1 && self.tried >= Some(started))
     }
 
     /// Whether the article has outlived `retention`. A difference stays for as long as it lasts.

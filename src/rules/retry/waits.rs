@@ -21,6 +21,8 @@ pub(super) fn before_next_try(reason: Reason, repeats: u8, verdicts: u8) -> Opti
         Reason::PeerFailed | Reason::HomeFailed => endless(30, HOUR),
         Reason::Queued | Reason::Deferred => endless(30, 6 * HOUR),
         Reason::SetAside => endless(10 * MINUTE, DAY),
+        // The files actor keeps a copy of such an article, so this only makes up for a lost copy.
+        Reason::AwaitsFiles => endless(10 * MINUTE, 6 * HOUR),
         Reason::Rejected | Reason::Refused(Refusal::Unripened) => limited(10 * MINUTE),
         Reason::Gone => limited(30),
         Reason::Refused(Refusal::FutureDate) => limited(HOUR),
@@ -32,6 +34,16 @@ pub(super) fn before_next_try(reason: Reason, repeats: u8, verdicts: u8) -> Opti
         | Reason::NotFed
         | Reason::Refused(_) => None,
     }
+}
+
+/// The seconds until the peers are asked again for a file, after this many searches that did not find it.
+pub fn before_next_search(searches: u8) -> Timestamp {
+    (2 << searches.min(4)).min(30)
+}
+
+/// How long an offer that has waited for `age` seconds is put off because home is still collecting its files.
+pub fn while_home_collects(age: Timestamp) -> Timestamp {
+    (age / 8).clamp(2, 30)
 }
 
 /// The wait after a pass or a run of offers has failed. It doubles with each failure, and is jittered.

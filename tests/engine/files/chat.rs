@@ -1,4 +1,4 @@
-//! Files on their way to home, and chat under load.
+//! Chat with files under load.
 
 use std::time::{Duration, Instant};
 
@@ -8,92 +8,7 @@ use instep::rules::Entry;
 use instep::runtime::Clock;
 
 use crate::clocked::Clocked;
-use crate::pair::Pair;
-use crate::support::{
-    Answer, Article, Author, Engine, File, Link, Node, PASSPHRASE, Peer, ScriptedPeer, Shape, eventually,
-};
-
-/// Home feeds the engine and asks it for files. Bob may push straight to home.
-fn pair_with_files(adjust: impl FnOnce(&mut Pair)) -> Pair {
-    Pair::start_with(|pair| {
-        pair.engine.take_calls().peer(pair.bob.as_peer().passive());
-        pair.home
-            .carry_files()
-            .peer(pair.engine.as_peer().set("pull", ""))
-            .peer(pair.bob.as_peer().passive());
-        pair.bob.carry_files();
-        adjust(pair);
-    })
-}
-
-/// A group that allows files, and a post in it.
-fn post_with(file: &File) -> [Article; 2] {
-    let author = Author::new(1);
-    let group = author.chat_group("test.files").with_files().sign();
-    [group.clone(), author.post_with_file(&group, file)]
-}
-
-#[test]
-fn the_file_of_a_post_that_a_plain_node_pushes_straight_to_home_arrives() {
-    let pair = pair_with_files(|pair| {
-        pair.bob.peer(pair.home.as_peer().set("pull", ""));
-    });
-    let _daemon = pair.engine.daemon();
-    let file = File::new("straight to home");
-    let [group, post] = post_with(&file);
-    pair.bob.post(&group);
-    pair.bob.post_with_file(&post, &file);
-    eventually("home has the file", || pair.home.client().has_file(&file));
-}
-
-#[test]
-fn the_source_is_asked_first_and_a_false_file_is_passed_over_even_after_a_restart() {
-    let mut pair = pair_with_files(|pair| {
-        // So that only the test asks for the file.
-        pair.home.peer(pair.engine.as_peer().passive());
-    });
-    let file = File::new("the true file");
-    let [group, post] = post_with(&file);
-    pair.bob.post(&group);
-    pair.bob.post_with_file(&post, &file);
-    let false_file = format!("226 15 {}\r\nthe fake file\r\n", file.id);
-    let source = ScriptedPeer::new(pair.bob.address(), move |request, _| match request.verb() {
-        "BLOB" => Answer::Raw(Box::new(std::io::Cursor::new(false_file.clone()))),
-        _ => Answer::Relay,
-    });
-    let second = Peer::new("source", source.address()).set("password", "secret").passive();
-    pair.engine.peer(second);
-
-    let daemon = pair.engine.daemon();
-    let mut pusher = pair.engine.stranger();
-    pusher.log_in("source", "secret");
-    assert_eq!([&group, &post].map(|article| pusher.push(article)), [239; 2]);
-    daemon.kill();
-
-    let _daemon = pair.engine.daemon();
-    eventually("the engine serves the file", || pair.engine.stranger().has_file(&file));
-    assert_eq!(source.commands.arguments("BLOB"), [file.id]);
-}
-
-#[test]
-fn no_peer_is_dialled_for_a_file_that_no_accepted_article_names() {
-    let mut pair = pair_with_files(|_| {});
-    let link = Link::to(pair.bob.address());
-    pair.engine.peer(pair.bob.as_peer().at(link.address()).passive());
-    let file = File::new("only at bob's");
-    let [group, post] = post_with(&file);
-    pair.bob.post(&group);
-    pair.bob.post_with_file(&post, &file);
-
-    let _daemon = pair.engine.daemon();
-    let ask = || pair.engine.stranger().command(&format!("BLOB {}", file.id));
-    ask().expect(430);
-    // Neither a stranger's copy counts, nor one that home does not take for lack of its group.
-    assert_eq!(pair.engine.stranger().push(&post), 480);
-    assert_eq!(pair.engine.client().push(&post), 431);
-    ask().expect(430);
-    assert_eq!(link.bytes_to_server(), 0);
-}
+use crate::support::{Article, Author, Engine, File, Link, Node, PASSPHRASE, Shape, eventually};
 
 /// A node whose only peer is its engine, which speaks with the node's key.
 struct Site {

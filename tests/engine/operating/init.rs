@@ -121,7 +121,7 @@ fn keeps_comments_and_says_what_to_do_next() {
 
 #[test]
 fn takes_sending_over_only_where_the_engine_can_log_in() {
-    let directory = directory_with(NODE_TOML);
+    let directory = directory_with(&NODE_TOML.replace("enabled = true", "enabled = false"));
 
     let said = run_in(directory.path(), &["init"]).success().stdout;
 
@@ -136,6 +136,18 @@ fn takes_sending_over_only_where_the_engine_can_log_in() {
     assert_contains(&said, &["goes on sending to open,"]);
     assert_eq!(of_peers(&directory, "node.instep.toml", "groups"), ["", "", "*", "*"]);
     assert_eq!(of_peers(&directory, "node.instep.toml", "pull"), [""; 4]);
+    assert_eq!(of_peers(&directory, "instep.toml", "groups"), ["*,!talk@*", "*", ""]);
+}
+
+#[test]
+fn leaves_a_node_that_carries_files_the_groups_with_which_it_asks_for_them() {
+    let directory = directory_with(&format!("{NODE_TOML}groups = 'pictures.*'"));
+    fs::write(directory.path().join("node_key.vault"), "").unwrap();
+
+    run_in(directory.path(), &["init"]).success();
+
+    let at_the_node = ["pictures.*,!talk@*", "pictures.*", "*", "*"];
+    assert_eq!(of_peers(&directory, "node.instep.toml", "groups"), at_the_node);
     assert_eq!(of_peers(&directory, "instep.toml", "groups"), ["*,!talk@*", "*", ""]);
 }
 

@@ -19,19 +19,23 @@ struct Route {
     unaccepted: &'static [&'static str],
 }
 
+/// A node asks for files only where it may send, so `fetched.*` is unsent in one direction alone.
 const ROUTES: [Route; 4] = [
-    Route { from: "a", to: "b", unsent: &["pulled."], unpulled: &["pushed."], unaccepted: &[] },
+    Route { from: "a", to: "b", unsent: &["pulled.", "fetched."], unpulled: &["pushed."], unaccepted: &[] },
     Route { from: "b", to: "a", unsent: &["pulled."], unpulled: &["pushed."], unaccepted: &["unwanted."] },
     Route {
         from: "b",
         to: "c",
-        unsent: &["pulled.", "inner."],
+        unsent: &["pulled.", "fetched.", "inner."],
         unpulled: &["pushed.", "inner."],
         unaccepted: &[],
     },
     // Here `inner.*` may be sent, so that the two directions cannot be mistaken for each other.
     Route { from: "c", to: "b", unsent: &["pulled."], unpulled: &["pushed.", "inner."], unaccepted: &[] },
 ];
+
+/// The part of a Group ID that makes the nodes carry its files. They send these groups themselves, too.
+pub const WITH_FILES: &str = ".files@";
 
 /// The site that keeps the server's default of refusing avatars and sites, and that has `excludes`.
 const CHOOSY_SITE: &str = "c";
@@ -41,6 +45,7 @@ const REFUSED_BY_THE_CHOOSY: [&str; 3] = ["avatar@", "site@", "excluded."];
 pub fn generous_node(name: &str) -> Node {
     let mut node = Node::new(name);
     node.launch_with(&["-B", &script("launcher.py")]).set("node.min_ripe", 0);
+    node.carry_files().set("blobs.groups", format!("*{WITH_FILES}*"));
     node.set("node.avatars", "accept").set("node.sites", "accept").set("node.pull_interval", 3);
     node
 }

@@ -21,6 +21,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 
 use self::network::Network;
+use self::outages::Stop;
 use self::view::View;
 use self::workload::Workload;
 
@@ -56,7 +57,8 @@ fn a_network_through_instep_ends_as_the_native_one_does() {
 fn compare_networks(seed: u64) {
     let mut rng = StdRng::seed_from_u64(seed);
     let workload = Workload::record(seed, &mut rng);
-    let outages = outages::draw(workload.steps.len(), &mut rng);
+    let mut outages = workload.acts().map(|steps| outages::draw(steps.len(), &mut rng));
+    outages[1].retain(|outage| !matches!(outage.stop, Stop::Node));
     let outcome = |network: &mut Network| {
         let losses = network.play(&workload, &outages);
         let faults = [losses, network.leaks(&workload), network.leftovers(&workload)].concat();

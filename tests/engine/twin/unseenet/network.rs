@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::layout::{self, SITES};
+use super::layout::{self, SITES, WITH_FILES};
 use super::outages::Outage;
 use super::site::Site;
-use super::workload::{Action, Post, Workload};
+use super::workload::{Action, Post, Step, Workload};
 
 /// It only turns a loss into a failure: two privacy delays of 60 s, two deferrals, and a busy machine.
 const PATIENCE: Duration = Duration::from_secs(360);
@@ -53,9 +53,11 @@ impl Network {
     }
 
     /// Plays the workload and lets it settle. Returns what never happened.
-    pub fn play(&mut self, workload: &Workload, outages: &[Outage]) -> Vec<String> {
-        if let Err(stuck) = self.take_steps(workload, outages) {
-            return stuck;
+    pub fn play(&mut self, workload: &Workload, outages: &[Vec<Outage>; 2]) -> Vec<String> {
+        for (steps, outages) in workload.acts().into_iter().zip(outages) {
+            if let Err(stuck) = self.take_steps(steps, workload, outages) {
+                return stuck;
+            }
         }
         // No `sync` has run yet, so it cannot make up for what the daemons fail to do by themselves.
         let unpushed = self.wait_for_arrivals(workload, |post| post.reach().pushed_to);
@@ -71,8 +73,12 @@ impl Network {
     }
 
     /// Takes the steps in order, except that a scene that must wait lets the others go ahead.
-    fn take_steps(&mut self, workload: &Workload, outages: &[Outage]) -> Result<(), Vec<String>> {
-        let mut remaining: Vec<_> = workload.steps.iter().collect();
+    fn take_steps(
+        &mut self,
+        mut remaining: Vec<&Step>,
+        workload: &Workload,
+        outages: &[Outage],
+    ) -> Result<(), Vec<String>> {
         let (mut done, mut last_progress) = (0, Instant::now());
         self.follow(outages, done);
         while !remaining.is_empty() {
@@ -121,7 +127,9 @@ impl Network {
         match action {
             Action::Post(post) => {
                 let (node, article) = (&self.running(&post.site)?.node, post.article());
-                let reply = node.client().post(&article);
+                let mut client = node.client();
+                post.files().for_each(|(id, content)| client.stage_file(id, &content));
+                let reply = client.post(&article);
                 // A node parks a comment that it defers, and takes it by itself when the thread arrives.
                 let is_taken = reply.code() == 240 || reply.status.starts_with("441 duplicate");
                 is_taken.then_some(()).ok_or_else(|| format!("{post} gets {:?}", reply.status))
@@ -144,7 +152,7 @@ impl Network {
         site.ok_or_else(|| format!("{name} is stopped"))
     }
 
-    /// Waits until each lasting article is at its destinations, and describes those that never are.
+    /// Waits until each lasting article and its files are at its destinations, and describes those that never are.
     fn wait_for_arrivals(
         &self,
         workload: &Workload,
@@ -154,9 +162,18 @@ impl Network {
         for site in &self.sites {
             let mut client = site.node.client();
             for post in workload.lasting().filter(|post| destinations(post).contains(site.name)) {
-                while !client.missing([&post.article()]).is_empty() {
+                let files: Vec<_> = post.files().filter(|_| post.group.contains(WITH_FILES)).collect();
+                while !client.missing([&post.article()]).is_empty()
+                    || files
+                        .iter()
+                        .any(|(id, content)| client.command(&format!("BLOB {id}")).data() != content)
+                {
                     if Instant::now() > deadline {
-                        losses.push(format!("{} never got {post}{}", site.name, self.explain(post)));
+                        losses.push(format!(
+                            "{} never got {post} or its files{}",
+                            site.name,
+                            self.explain(post)
+                        ));
                         break;
                     }
                     thread::sleep(POLL_INTERVAL);

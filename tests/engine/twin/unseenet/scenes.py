@@ -232,3 +232,19 @@ async def groups_that_settings_confine(stage):
             for _ in stage.several():
                 await owner.write(lasting)
             await owner.remove_group(await owner.found(f"{hierarchy}.removed", "open"))
+
+
+@scene
+async def files(stage):
+    """It is played last, since a node that stops forgets which files it was collecting."""
+    allows_files = {"attachments": {"max_size": 1 << 20}}
+    for name, site in (("fetched.files", "a"), (stage.public("files"), stage.any_site())):
+        owner = stage.person("owner", site)
+        group = await owner.found(name, "open", low_latency=True, extra=allows_files)
+        for _ in stage.several():
+            await owner.attach(group, *(stage.random.randint(1, 70_000) for _ in stage.several()))
+        await owner.write(group)
+        await owner.cancel(await owner.read(group, await owner.attach(group, 1000)), "Sorry.")
+    # The nodes do not carry the files of other groups.
+    other = await owner.found("pushed.other", "open", low_latency=True, extra=allows_files)
+    await owner.attach(other, 1000)

@@ -46,11 +46,19 @@ class Person(session.Session):
 
     async def _send_article(self, article, node=None, blobs=()):
         message_id = await super()._send_article(article, node, blobs)
-        self.stage.record_post(self, article)
+        self.stage.record_post(self, article, blobs)
         return message_id
 
     async def found(self, name, kind, **settings):
         return await self.create_group(name, kind, description=name, min_pow=POSTAGE_BITS, **settings)
+
+    async def attach(self, group, *sizes):
+        """Posts a file of each size."""
+        paths = [self.stage.directory / f"file-{number}.bin" for number in range(len(sizes))]
+        for path, size in zip(paths, sizes, strict=True):
+            path.write_bytes(self.stage.random.randbytes(size))
+        await self.fetch_group(group)
+        return await self.post(group, "Files", self.stage.text(), files=self.prepare_files(paths))
 
     async def write(self, group, answering=None):
         """Reads the group and posts to it."""
@@ -102,7 +110,7 @@ class Stage:
     def several(self):
         return range(self.random.randint(2, 4))
 
-    def record_post(self, person, article):
+    def record_post(self, person, article, blobs):
         control = (article.control or [None])[0]
         if control == "manifest" and json.loads(article.body).get("local"):
             self.local_groups.add(article.group)
@@ -114,6 +122,7 @@ class Stage:
             control=control,
             is_local=article.group in self.local_groups,
             text=article.to_bytes().decode(),
+            files={blob_id: content.hex() for blob_id, content in blobs},
         )
 
     def let_spread(self, *message_ids):

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::workload::Workload;
+use super::workload::{Post, Workload};
 use crate::support::{Client, Node, Reply, Request};
 
 /// The lines of the answer to each question.
@@ -36,6 +36,11 @@ impl View {
         }
 
         let mut reader = Client::connect(node.address());
+        // A node that was still collecting a file when its post was cancelled keeps that until its next sweep.
+        for (id, _) in workload.lasting().flat_map(Post::files) {
+            let question = format!("BLOB {id}");
+            note(&question, vec![reader.command(&question).status]);
+        }
         note("LIST ACTIVE", column(&reader.command("LIST ACTIVE").expect(215), 0));
         note("LIST NEWSGROUPS", reader.command("LIST NEWSGROUPS").expect(215).lines());
         note("XUN-RECONCILE", reader.items().into_values().collect());

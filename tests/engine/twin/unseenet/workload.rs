@@ -39,11 +39,17 @@ pub struct Post {
     control: Option<String>,
     is_local: bool,
     text: String,
+    /// Each file's ID, and its content in hex.
+    files: BTreeMap<String, String>,
 }
 
 impl Post {
     pub fn article(&self) -> Article {
         Article { id: self.id.clone(), group: self.group.clone(), bytes: self.text.clone().into_bytes() }
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = (&str, Vec<u8>)> {
+        self.files.iter().map(|(id, content)| (id.as_str(), hex::decode(content).expect("a file in hex")))
     }
 
     pub fn reach(&self) -> Reach {
@@ -84,6 +90,11 @@ impl Workload {
         workload.withdrawn = scratch.client().missing(&articles).into_iter().map(str::to_owned).collect();
         assert!(workload.lasting().next().is_some(), "the client made nothing that lasts");
         workload
+    }
+
+    /// The steps without the scene with files, and that scene's.
+    pub fn acts(&self) -> [Vec<&Step>; 2] {
+        self.steps.iter().partition(|step| step.scene != "files").into()
     }
 
     pub fn posts(&self) -> impl Iterator<Item = &Post> {

@@ -1,0 +1,301 @@
+//! The files actor, which owns the held articles, the wanted files, the spool and a connection to each supplier.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::held::Held;
+use super::looking::{self, Finding};
+use super::suppliers::{Supplier, Suppliers};
+use super::wants::{Answer, Wants};
+use crate::actors::context::Context;
+use crate::actors::peer::{Peer, Peers};
+use crate::actors::supervisor::{Actor, Address, Bell};
+use crate::nntp::{BlobReply, Link, Mode, NntpError};
+use crate::protocol::{Article, Blob, BlobId, BlobPolicy, HOUR, MINUTE, MessageId, Timestamp};
+use crate::rules::files::DailyUse;
+use crate::runtime::blocking;
+use crate::store::{FileSpool, HeldArticle};
+
+/// Connections are closed once no file has been asked for in this time.
+const IDLE: Timestamp = 2 * MINUTE;
+/// Downloads rest this long after the spool could not be written.
+const PAUSE_AFTER_FULL_DISK: Timestamp = 10;
+const LOOKED_AT_ONCE: usize = 2048;
+
+/// What the actor is given, and keeps through a restart.
+#[derive(Clone)]
+pub(super) struct Wiring {
+    pub context: Arc<Context>,
+    pub peers: Peers,
+    pub actor: Address<FilesActor>,
+    /// Wakes the fetch actor, which hands in the articles that are ready.
+    pub fetch_bell: Bell,
+    /// Changes whenever a search may have ended.
+    pub progress: watch::Sender<()>,
+}
+
+/// An article that is to wait for these files.
+pub(crate) struct ToHold {
+    pub article: Article,
+    pub files: Vec<Blob>,
+}
+
+pub(super) struct FilesActor {
+    wiring: Wiring,
+    pub wants: Wants,
+    pub held: Held,
+    has_read_spool: bool,
+    daily_use: DailyUse,
+    suppliers: Suppliers,
+    /// The peer and the connection of each supplier, in the same order.
+    links: Vec<(Arc<Peer>, Arc<Link>)>,
+    last_download: Timestamp,
+    paused_until: Timestamp,
+    is_looking: bool,
+    missing_checked: Option<Timestamp>,
+}
+
+impl Actor for FilesActor {
+    async fn wake(&mut self) {
+        self.read_spool().await;
+        let now = self.now();
+        self.wants.search_again(now);
+        if (now - self.last_download).abs() >= IDLE {
+            for (supplier, (peer, link)) in self.suppliers.0.iter_mut().zip(&mut self.links) {
+                if supplier.close_if_idle() {
+                    *link = link_to(peer);
+                }
+            }
+            self.last_download = now;
+        }
+        self.look_at_home(now);
+        self.advance().await;
+    }
+}
+
+impl FilesActor {
+    pub fn new(wiring: Wiring) -> Self {
+        let (wants, held, daily_use, suppliers, links) = Default::default();
+        Self {
+            wiring,
+            wants,
+            held,
+            has_read_spool: false,
+            daily_use,
+            suppliers,
+            links,
+            last_download: 0,
+            paused_until: 0,
+            is_looking: false,
+            missing_checked: None,
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.wiring.context.clock.now()
+    }
+
+    /// Takes up what is in the spool, before the first message after a start.
+    pub async fn read_spool(&mut self) {
+        if !std::mem::replace(&mut self.has_read_spool, true) {
+            let ((mut articles, files), now) = (self.in_spool(|spool| spool.contents()).await, self.now());
+            files.iter().for_each(|file| self.wants.found_in_spool(file));
+            articles.sort_by_key(|article| article.sequence);
+            articles.into_iter().for_each(|article| self.held.add(article, &mut self.wants, now));
+        }
+    }
+
+    /// Holds a peer's articles, as far as there is room. Returns whether each is held.
+    pub async fn hold(
+        &mut self,
+        articles: Vec<ToHold>,
+        source: &str,
+        was_pushed: bool,
+        policy: BlobPolicy,
+    ) -> Vec<bool> {
+        let (mut are_held, mut to_store, now) = (Vec::new(), Vec::new(), self.now());
+        for ToHold { article, mut files } in articles {
+            let (id, size) = (article.id().clone(), article.raw().len());
+            if let Some(sequence) = self.held.next_sequence(size).filter(|_| self.held.get(&id).is_none()) {
+                if !self.daily_use.charge(&policy, &article, files.iter().map(|file| file.size).sum(), now) {
+                    files.clear();
+                }
+                let (id, group, source) = (id.clone(), article.group().clone(), source.to_owned());
+                let held = HeldArticle { id, group, source, files, was_pushed, sequence, since: now, size };
+                self.held.add(held.clone(), &mut self.wants, now);
+                to_store.push((held, article));
+            }
+            are_held.push(self.held.get(&id).is_some());
+        }
+        self.advance().await;
+        // The peer's ledger has an entry for each article, by which a copy that is not stored is fetched again.
+        let store =
+            move |spool: FileSpool<'_>| to_store.iter().try_for_each(|(it, raw)| spool.put_article(it, raw));
+        let _ = self.in_spool(store).await;
+        are_held
+    }
+
+    /// Ends the hold of articles that home has judged, or whose copy is lost.
+    pub async fn release(&mut self, ids: Vec<MessageId>) {
+        let mut not_found = Vec::new();
+        for article in ids.iter().filter_map(|id| self.held.remove(id, &mut self.wants)).collect::<Vec<_>>() {
+            // Only the files of an article that home has accepted are still known.
+            let is_lost = |file: &&Blob| self.wants.get(&file.id).is_some_and(|file| file.is_not_found());
+            let lost: Vec<_> = article.files.iter().filter(is_lost).collect();
+            if let Some(peer) = self.wiring.peers.get(&article.source) {
+                peer.metrics.files_not_found.inc_by(lost.len() as u64);
+            }
+            not_found.extend(lost.into_iter().map(|file| (file.id.clone(), Some(article.id.clone()))));
+        }
+        looking::record_missing(&self.wiring.context, not_found).await;
+        self.in_spool(move |spool| spool.remove(&ids, &[])).await;
+        self.advance().await;
+    }
+
+    /// Starts the dials and downloads for which there is room, and clears out what is no longer needed.
+    pub async fn advance(&mut self) {
+        let (now, discarded) = (self.now(), std::mem::take(&mut self.wants.discarded));
+        if !discarded.is_empty() {
+            self.in_spool(move |spool| spool.remove(&[], &discarded)).await;
+        }
+        self.follow_peers();
+        if !(1..=PAUSE_AFTER_FULL_DISK).contains(&(self.paused_until - now)) {
+            for (blob, at) in self.wants.assign(&mut self.suppliers, now) {
+                self.last_download = now;
+                self.wiring.actor.spawn(download(self.wiring.actor.clone(), self.links[at].clone(), blob));
+            }
+        }
+        for (supplier, (peer, link)) in self.suppliers.0.iter_mut().zip(&mut self.links) {
+            if supplier.take_need() {
+                (*link, self.last_download) = (link_to(peer), now);
+                self.wiring.actor.spawn(dial(self.wiring.actor.clone(), (peer.clone(), link.clone())));
+            }
+        }
+        if self.held.len() > 0 {
+            self.wiring.fetch_bell.ring();
+        }
+        self.wiring.progress.send_replace(());
+    }
+
+    /// Keeps the suppliers in line with the configured peers.
+    fn follow_peers(&mut self) {
+        let peers = self.wiring.peers.all();
+        if peers.iter().map(Arc::as_ptr).ne(self.links.iter().map(|(peer, _)| Arc::as_ptr(peer))) {
+            let mut before: Vec<_> = self.suppliers.0.drain(..).zip(self.links.drain(..)).collect();
+            let supplier = |peer: Arc<Peer>| match before.iter().position(|(_, it)| Arc::ptr_eq(&it.0, &peer))
+            {
+                Some(at) => before.swap_remove(at),
+                None => (Supplier::of(&peer.config), (peer.clone(), link_to(&peer))),
+            };
+            (self.suppliers.0, self.links) = peers.into_iter().map(supplier).unzip();
+        }
+    }
+
+    fn supplier(&mut self, peer: &Arc<Peer>) -> Option<&mut Supplier> {
+        self.suppliers.0.get_mut(self.links.iter().position(|(known, _)| Arc::ptr_eq(known, peer))?)
+    }
+
+    fn note_failure(&mut self, peer: &Arc<Peer>, error: &NntpError) {
+        let now = self.now();
+        if self.supplier(peer).is_some_and(|supplier| supplier.failed(now)) {
+            peer.metrics.errors[error.kind()].inc();
+            tracing::warn!(peer = peer.config.name, "no files can be fetched from it: {error}");
+        }
+    }
+
+    async fn downloaded(&mut self, peer: &Arc<Peer>, blob: Blob, result: Result<Option<Answer>, NntpError>) {
+        let answer = result.unwrap_or_else(|error| {
+            self.note_failure(peer, &error);
+            Some(Answer::Failed)
+        });
+        let has_served = matches!(answer, Some(Answer::Fetched(_)));
+        self.supplier(peer).into_iter().for_each(|supplier| supplier.finished(blob.size, has_served));
+        peer.metrics.files.inc_by(has_served.into());
+        if answer.is_none() {
+            self.paused_until = self.now() + PAUSE_AFTER_FULL_DISK;
+        }
+        self.wants.answered(&blob.id, &peer.config.name, answer);
+        self.advance().await;
+    }
+
+    /// Asks home about the files that it may be collecting, and hourly about those that are missing.
+    fn look_at_home(&mut self, now: Timestamp) {
+        if self.is_looking {
+            return;
+        }
+        let files = self.wants.take_looks(now, LOOKED_AT_ONCE);
+        let checks_missing = self.missing_checked.is_none_or(|at| (now - at).abs() >= HOUR);
+        if files.is_empty() && !checks_missing {
+            return;
+        }
+        self.is_looking = true;
+        let (context, actor) = (self.wiring.context.clone(), self.wiring.actor.clone());
+        self.wiring.actor.spawn(async move {
+            // If home fails here, the upkeep actor reports that, and the files are looked at again.
+            let findings = looking::look_and_record(&context, files).await.unwrap_or_default();
+            let has_checked = checks_missing && looking::check_missing(&context).await.is_ok();
+            let _ =
+                actor.ask(async move |actor| actor.looked(findings, has_checked.then_some(now)).await).await;
+        });
+    }
+
+    async fn looked(&mut self, findings: Vec<(BlobId, Finding)>, missing_checked: Option<Timestamp>) {
+        (self.is_looking, self.missing_checked) = (false, missing_checked.or(self.missing_checked));
+        for (id, finding) in findings {
+            match finding {
+                Finding::Collecting => self.wants.prefetch(&id),
+                // Home goes on asking for such a file, so it stays on record to be denied.
+                Finding::Withdrawn => self.wants.discard(&id),
+                Finding::Collected | Finding::Unwanted | Finding::Missing => self.wants.unwatch(&id),
+            }
+        }
+        self.advance().await;
+    }
+
+    async fn in_spool<T: Send + 'static>(&self, work: impl FnOnce(FileSpool<'_>) -> T + Send + 'static) -> T {
+        let context = self.wiring.context.clone();
+        blocking(move || work(FileSpool(&context.store))).await
+    }
+}
+
+fn link_to(peer: &Peer) -> Arc<Link> {
+    Arc::new(Link::new(peer.endpoint(Mode::Reader)))
+}
+
+async fn dial(actor: Address<FilesActor>, (peer, link): (Arc<Peer>, Arc<Link>)) {
+    let greeting = link.greeting().await;
+    let noted = actor.ask(async move |actor| {
+        match greeting {
+            Ok(_) => actor.supplier(&peer).into_iter().for_each(Supplier::connected),
+            Err(error) => actor.note_failure(&peer, &error),
+        }
+        actor.advance().await;
+    });
+    let _ = noted.await;
+}
+
+async fn download(actor: Address<FilesActor>, (peer, link): (Arc<Peer>, Arc<Link>), blob: Blob) {
+    let (supplier, id) = (peer.clone(), blob.id.clone());
+    let result = match link.blob(&blob.id).await {
+        Ok(BlobReply::Content(content)) => {
+            Ok(blocking(move || check_and_store(&supplier, &id, &content)).await)
+        }
+        Ok(BlobReply::Later) => Ok(Some(Answer::Later)),
+        Ok(BlobReply::Unknown) => Ok(Some(Answer::Lacks)),
+        Err(error) => Err(error),
+    };
+    let _ = actor.ask(async move |actor| actor.downloaded(&peer, blob, result).await).await;
+}
+
+/// Gives None if the spool cannot be written. Blocks.
+fn check_and_store(peer: &Peer, id: &BlobId, content: &[u8]) -> Option<Answer> {
+    if BlobId::of(content) != *id {
+        peer.metrics.errors["protocol"].inc();
+        tracing::warn!(peer = peer.config.name, file = %id, "it sent other bytes than the file's");
+        return Some(Answer::Lacks);
+    }
+    let stored = FileSpool(&peer.context.store).put_file(id, content);
+    stored.inspect_err(|error| tracing::warn!(file = %id, "not stored: {error}")).ok()?;
+    Some(Answer::Fetched(content.len()))
+}

@@ -1,0 +1,125 @@
+//! What the engine reads in the `node.toml` that home runs with. The node states none of it over NNTP.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::{ConfigError, PeerConfig, line_at};
+use crate::protocol::{GroupId, PublicKey, Wildmat};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct NodeConfig {
+    blobs: Blobs,
+    peer: Vec<NodePeer>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Blobs {
+    enabled: bool,
+    groups: Pattern,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct NodePeer {
+    name: String,
+    address: String,
+    key: String,
+    groups: Pattern,
+}
+
+/// A wildmat as the node reads it: it refuses none, and a missing one is `*`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "String")]
+struct Pattern(Wildmat);
+
+impl Default for Pattern {
+    fn default() -> Self {
+        Self(Wildmat::everything())
+    }
+}
+
+impl From<String> for Pattern {
+    fn from(text: String) -> Self {
+        Self(Wildmat::lossy(&text.split(',').map(str::trim).collect::<Vec<_>>().join(",")))
+    }
+}
+
+impl NodeConfig {
+    /// Blocks.
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let text = std::fs::read_to_string(path)
+            .map_err(|cause| ConfigError::Unreadable { path: path.into(), cause })?;
+        toml::from_str(&text).map_err(|error| ConfigError::Invalid {
+            path: path.into(),
+            line: line_at(&text, error.span().unwrap_or_default().start),
+            cause: error.message().to_owned(),
+        })
+    }
+
+    /// The groups whose files the node carries, if it carries any.
+    pub fn file_groups(&self) -> Option<&Wildmat> {
+        self.blobs.enabled.then_some(&self.blobs.groups.0)
+    }
+
+    /// The node's own `groups` for one of our peers: it sends those there, and asks there for their files.
+    pub fn groups_of(&self, peer: &PeerConfig) -> Option<&Wildmat> {
+        let is_the_same = |listed: &&NodePeer| {
+            listed.name == peer.name
+                || peer.key.is_some_and(|key| listed.key.parse() == Ok(key))
+                || listed.address.parse().is_ok_and(|address| peer.address == address)
+        };
+        self.peer.iter().find(is_the_same).map(|listed| &listed.groups.0)
+    }
+
+    /// The node's `groups` for the engine.
+    pub fn groups_of_engine(&self, key: PublicKey) -> Option<&Wildmat> {
+        self.peer.iter().find(|listed| listed.key.parse() == Ok(key)).map(|listed| &listed.groups.0)
+    }
+
+    /// Whether the node sends this group to the peer itself. None stands for any group.
+    pub fn sends(&self, peer: &PeerConfig, group: Option<&GroupId>) -> bool {
+        self.groups_of(peer)
+            .is_some_and(|sent| group.map_or(!sent.is_nothing(), |group| sent.matches(group.as_str())))
+    }
+}
+
+/// The `groups` with which a node asks a peer for all files that it would under `sent`, and sends it no more than it
+/// must. Two patterns can be joined only if one is `*` with exceptions; otherwise this is `sent`.
+pub fn groups_for_files(sent: &str, with_files: &str) -> String {
+    let exceptions = |pattern: &str| {
+        let mut parts = pattern.split(',').map(str::trim);
+        let begins_with_all = parts.next() == Some("*");
+        (begins_with_all && parts.clone().all(|part| part.starts_with('!')))
+            .then(|| parts.flat_map(|part| [",", part]).collect::<String>())
+    };
+    match (exceptions(with_files), exceptions(sent)) {
+        _ if sent.is_empty() || with_files.is_empty() => String::new(),
+        (Some(exceptions), _) => format!("{sent}{exceptions}"),
+        (_, Some(exceptions)) => format!("{with_files}{exceptions}"),
+        _ => sent.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_node_keeps_the_groups_that_it_both_sends_and_carries_files_for() {
+        for (sent, with_files, kept) in [
+            ("*", "*", "*"),
+            ("*,!talk@*", "*", "*,!talk@*"),
+            ("*, !talk@*", "pics.*,art.*", "pics.*,art.*,!talk@*"),
+            ("dk.*", "*,!dk.big@*", "dk.*,!dk.big@*"),
+            ("dk.*", "pics.*", "dk.*"),
+            ("*,!a*,ab*", "pics.*", "*,!a*,ab*"),
+            ("", "*,!a*", ""),
+            ("*", "", ""),
+        ] {
+            assert_eq!(groups_for_files(sent, with_files), kept, "{sent} and {with_files}");
+        }
+    }
+}
