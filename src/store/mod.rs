@@ -20,6 +20,7 @@ mod table;
 mod tables;
 
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
@@ -210,6 +211,19 @@ impl Store {
         self.guarded(work)
     }
 
+    /// Reads each row of a scan under [`Self::guarded`]. The first error ends the scan.
+    fn scan<T>(
+        &self,
+        rows: impl Iterator<Item = Result<T, StoreError>>,
+    ) -> impl Iterator<Item = Result<T, StoreError>> {
+        let mut rows = Some(rows);
+        std::iter::from_fn(move || {
+            let open = rows.as_mut()?;
+            let row = self.guarded(|| open.next().transpose()).transpose()?;
+            Some(row.inspect_err(|_| rows = None))
+        })
+    }
+
     /// Runs `work` and records a failure, after which nothing more runs: sled's state is then unknown, and a retried
     /// sync would report success for data that the failed one dropped.
     fn guarded<T>(&self, work: impl FnOnce() -> Result<T, StoreError>) -> Result<T, StoreError> {
@@ -218,7 +232,9 @@ impl Store {
         {
             return Err(fault);
         }
-        work().inspect_err(|error| {
+        // sled reports some kinds of damage by a failed assertion.
+        let unreadable = |_| Err(StoreError::Damaged("a page cannot be read back".into()));
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(unreadable).inspect_err(|error| {
             // Only the first error is kept, since later ones may follow from it.
             self.0.fault.lock().get_or_insert_with(|| {
                 if let StoreError::Damaged(cause) = error {

@@ -19,7 +19,7 @@ impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> Table<K, 
     }
 
     pub fn is_empty(&self) -> bool {
-        self.tree.is_empty()
+        self.store.guarded(|| Ok(self.tree.is_empty())).unwrap_or(false)
     }
 
     pub fn contains(&self, key: &K) -> Result<bool, StoreError> {
@@ -33,7 +33,7 @@ impl<K: Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> Table<K, 
     /// All rows, in the order of their encoded keys.
     pub fn all(&self) -> impl Iterator<Item = Result<(K, V), StoreError>> {
         let read = |(key, value): (sled::IVec, sled::IVec)| Ok((decode(&key)?, decode(&value)?));
-        self.tree.iter().map(move |row| self.store.guarded(|| read(row?)))
+        self.store.scan(self.tree.iter().map(move |row| read(row?)))
     }
 
     /// The keys whose first field is `first`. With `&()`, that is all of them.

@@ -1,8 +1,8 @@
 //! Repairing a ledger's counts and queues from its entries, since sled can lose values silently.
 
 use super::{DUE, ENTRY, Ledger, TOTALS, Totals, due_key, entry_key};
-use crate::protocol::MessageId;
-use crate::rules::Entry;
+use crate::protocol::{MessageId, Timestamp};
+use crate::rules::{Entry, Lane};
 use crate::store::{StoreError, decode, encode};
 
 impl Ledger {
@@ -23,12 +23,25 @@ impl Ledger {
             let changed_queues = self.mend_queues(&read)?;
             let changed_entries = self.count_entries(&read, &mut totals)?;
             let was_wrong = changed_queues || changed_entries || totals.counts != before.counts;
+            self.check_queues()?;
             if was_wrong {
                 self.tree.insert(TOTALS, encode(&totals))?;
             }
             self.publish(totals)?;
             Ok(was_wrong)
         })
+    }
+
+    /// Fails if reading the queues in order gives fewer articles than wait. A tree that has lost a page can answer
+    /// for single keys and still pass over them.
+    fn check_queues(&self) -> Result<(), StoreError> {
+        let queued = [Lane::Urgent, Lane::Normal].map(|lane| self.due(lane, 0..=Timestamp::MAX).count());
+        let waiting =
+            self.entries().filter(|entry| entry.as_ref().is_ok_and(|it| it.due().is_some())).count();
+        match waiting.saturating_sub(queued.iter().sum()) {
+            0 => Ok(()),
+            lost => Err(StoreError::Damaged(format!("{lost} waiting articles are out of a queue's reach"))),
+        }
     }
 
     /// Removes queue keys that match no entry, and recreates lost entries from their queue keys.
@@ -88,7 +101,6 @@ impl Ledger {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::Lane;
     use crate::store::{Direction, Slot, Store};
 
     #[test]

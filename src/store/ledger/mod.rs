@@ -157,7 +157,7 @@ impl Ledger {
         times: RangeInclusive<Timestamp>,
     ) -> impl Iterator<Item = Result<MessageId, StoreError>> {
         let keys = due_prefix(lane, *times.start())..due_prefix(lane, times.end().saturating_add(1));
-        self.tree.range(keys).values().map(|id| self.store.guarded(|| decode(&id?)))
+        self.store.scan(self.tree.range(keys).values().map(|id| decode(&id?)))
     }
 
     /// The entry at the head of each lane.
@@ -169,7 +169,7 @@ impl Ledger {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Result<Entry, StoreError>> {
-        self.tree.scan_prefix([ENTRY]).values().map(|value| self.store.guarded(|| decode(&value?)))
+        self.store.scan(self.tree.scan_prefix([ENTRY]).values().map(|value| decode(&value?)))
     }
 
     /// Replaces each article's entry with the result of `change`. None means no entry.
