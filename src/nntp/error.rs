@@ -23,7 +23,7 @@ pub enum NntpError {
     #[error("no answer within the deadline")]
     Timeout,
     /// A line or block exceeded this limit.
-    #[error("sent more than the limit of {0} octets")]
+    #[error("sent more than the limit of {0} bytes")]
     TooLarge(usize),
     #[error("sent a malformed reply: {0}")]
     Malformed(String),

@@ -219,7 +219,7 @@ fn a_ten_megabyte_article_is_cut_off_and_not_asked_for_again() {
     let report = pair.engine.sync();
 
     assert_eq!((report.peer("bob").accepted, report.peer("bob").refused_for("size")), (9, 1));
-    assert_eq!(report.output.stderr.matches("limit of 66560 octets").count(), 1);
+    assert_eq!(report.output.stderr.matches("limit of 66560 bytes").count(), 1);
     link.commands.clear();
     pair.engine.sync();
     assert_eq!(link.commands.count("ARTICLE"), 0);

@@ -117,7 +117,7 @@ impl FetchActor {
 
     /// Hands in the held articles in these groups or with these IDs now. Their files follow while home asks.
     async fn hurry(&mut self, groups: HashSet<GroupId>, ids: HashSet<MessageId>) -> Result<(), Failure> {
-        let carries_files = self.context.home.terms().await?.files.is_some();
+        let carries_files = self.context.home.known_terms().is_some_and(|terms| terms.files.is_some());
         if carries_files && !(groups.is_empty() && ids.is_empty()) && self.files.hurry(groups, ids).await? {
             while self.hand_in_held().await? {}
         }
@@ -128,7 +128,6 @@ impl FetchActor {
     async fn hand_in_held(&mut self) -> Result<bool, Failure> {
         let ready = self.files.ready().await?;
         for of_one_peer in ready.chunk_by(|one, next| one.0 == next.0) {
-            // An article whose peer or copy is gone is left to its ledger entry.
             if let Some(peer) = self.announcer.peers.get(&of_one_peer[0].0) {
                 let articles = of_one_peer.iter().filter_map(|(.., copy)| copy.clone()).collect();
                 let delivery =
@@ -136,7 +135,10 @@ impl FetchActor {
                 let delivered = self.deliver_batch(delivery).await?;
                 self.record_held(&peer, delivered).await?;
             }
-            self.files.release(of_one_peer.iter().map(|(_, id, _)| id.clone()).collect()).await?;
+            let ids: Vec<_> = of_one_peer.iter().map(|(_, id, _)| id.clone()).collect();
+            let (peers, released) = (self.announcer.peers.clone(), ids.clone());
+            self.context.on_disk(move |_| holding::reopen_entries(&peers, &released)).await?;
+            self.files.release(ids).await?;
         }
         Ok(!ready.is_empty())
     }

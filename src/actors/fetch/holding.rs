@@ -10,7 +10,7 @@ use crate::actors::files::Files;
 use crate::actors::peer::{Peer, Peers};
 use crate::home::Terms;
 use crate::nntp::BlobState;
-use crate::protocol::{Article, GroupId, Kind, MessageId};
+use crate::protocol::{Article, GroupId, Kind, MessageId, Timestamp};
 use crate::rules::outbound::is_public_manifest;
 use crate::rules::{Entry, Outcome, Reason};
 use crate::store::StoreError;
@@ -76,13 +76,29 @@ pub(super) async fn hold(
     Ok(held)
 }
 
-/// Removes the entries for articles that home now has, from the ledgers of all peers that sent them. Blocks.
+/// Removes the entries of held articles that home now has, from the ledgers of all peers that sent them. Blocks.
 pub(super) fn settle_entries(peers: &Peers, ids: &[MessageId]) -> Result<(), StoreError> {
-    for peer in
-        peers.all().iter().filter(|peer| peer.inbound.totals().counts.contains_key(&Reason::AwaitsFiles))
+    change_entries(peers, ids, |_, _| None)
+}
+
+/// Has the articles fetched again that are no longer held and still have such an entry, as when the copy was lost or
+/// the sender renamed. Blocks.
+pub(super) fn reopen_entries(peers: &Peers, ids: &[MessageId]) -> Result<(), StoreError> {
+    change_entries(peers, ids, |entry, now| Some(entry.reopened(now)))
+}
+
+fn change_entries(
+    peers: &Peers,
+    ids: &[MessageId],
+    change: fn(Entry, Timestamp) -> Option<Entry>,
+) -> Result<(), StoreError> {
+    for peer in peers.all().iter().filter(|it| it.inbound.totals().counts.contains_key(&Reason::AwaitsFiles))
     {
-        let entries = ids.iter().map(|id| (id.clone(), ()));
-        peer.inbound.update(entries, |entry, _, ()| entry.filter(|it| it.reason() != Reason::AwaitsFiles))?;
+        let (entries, now) = (ids.iter().map(|id| (id.clone(), ())), peer.context.clock.now());
+        peer.inbound.update(entries, |entry, _, ()| match entry {
+            Some(entry) if entry.reason() == Reason::AwaitsFiles => change(entry, now),
+            entry => entry,
+        })?;
     }
     Ok(())
 }

@@ -96,6 +96,11 @@ impl FilesActor {
         self.wiring.context.clock.now()
     }
 
+    /// Whether downloads rest because the spool could not be written.
+    pub fn is_paused(&self) -> bool {
+        (1..=PAUSE_AFTER_FULL_DISK).contains(&(self.paused_until - self.now()))
+    }
+
     /// Takes up what is in the spool, before the first message after a start.
     pub async fn read_spool(&mut self) {
         if !std::mem::replace(&mut self.has_read_spool, true) {
@@ -114,7 +119,8 @@ impl FilesActor {
         was_pushed: bool,
         policy: BlobPolicy,
     ) -> Vec<bool> {
-        let (mut are_held, mut to_store, now) = (Vec::new(), Vec::new(), self.now());
+        let ids: Vec<_> = articles.iter().map(|it| it.article.id().clone()).collect();
+        let (mut to_store, now) = (Vec::new(), self.now());
         for ToHold { article, mut files } in articles {
             let (id, size) = (article.id().clone(), article.raw().len());
             if let Some(sequence) = self.held.next_sequence(size).filter(|_| self.held.get(&id).is_none()) {
@@ -126,14 +132,19 @@ impl FilesActor {
                 self.held.add(held.clone(), &mut self.wants, now);
                 to_store.push((held, article));
             }
-            are_held.push(self.held.get(&id).is_some());
         }
         self.advance().await;
-        // The peer's ledger has an entry for each article, by which a copy that is not stored is fetched again.
-        let store =
-            move |spool: FileSpool<'_>| to_store.iter().try_for_each(|(it, raw)| spool.put_article(it, raw));
-        let _ = self.in_spool(store).await;
-        are_held
+        let store = move |spool: FileSpool<'_>| {
+            let unstored = |(held, article): (HeldArticle, _)| {
+                Some((spool.put_article(&held, &article).err()?, held.id))
+            };
+            to_store.into_iter().filter_map(unstored).collect::<Vec<_>>()
+        };
+        for (error, id) in self.in_spool(store).await {
+            tracing::warn!(article = %id, "it goes to home without waiting for its files: {error}");
+            self.held.remove(&id, &mut self.wants);
+        }
+        ids.iter().map(|id| self.held.get(id).is_some()).collect()
     }
 
     /// Ends the hold of articles that home has judged, or whose copy is lost.
@@ -160,7 +171,7 @@ impl FilesActor {
             self.in_spool(move |spool| spool.remove(&[], &discarded)).await;
         }
         self.follow_peers();
-        if !(1..=PAUSE_AFTER_FULL_DISK).contains(&(self.paused_until - now)) {
+        if !self.is_paused() {
             for (blob, at) in self.wants.assign(&mut self.suppliers, now) {
                 self.last_download = now;
                 self.wiring.actor.spawn(download(self.wiring.actor.clone(), self.links[at].clone(), blob));

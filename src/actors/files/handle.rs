@@ -176,7 +176,11 @@ impl Files {
         loop {
             self.bell.ring();
             let look = async |actor: &mut FilesActor| {
-                (count(actor), actor.wants.all().any(File::is_in_first_search), waits_for_home(actor))
+                (
+                    count(actor),
+                    !actor.is_paused() && actor.wants.all().any(File::is_in_first_search),
+                    waits_for_home(actor),
+                )
             };
             let (counts, is_fetching, waits_for_home) = self.ask(look).await?;
             // A download ends by itself, unless it waits for room that only home can make.

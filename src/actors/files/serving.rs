@@ -126,7 +126,11 @@ impl Files {
         loop {
             let id = id.clone();
             progress.mark_unchanged();
-            let stage = self.ask(async move |actor| actor.wants.get(&id).map(|file| file.stage)).await?;
+            let stage = self
+                .ask(async move |actor| {
+                    actor.wants.get(&id).map(|file| file.stage).filter(|_| !actor.is_paused())
+                })
+                .await?;
             if !matches!(stage, Some(Stage::Queued | Stage::Downloading)) || progress.changed().await.is_err()
             {
                 return Ok(());

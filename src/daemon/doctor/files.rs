@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Check;
 use crate::actors::{Context, Peer};
-use crate::config::{NodeConfig, groups_for_files};
+use crate::config::{NodeConfig, PeerConfig, groups_for_files};
 use crate::home::Terms;
 use crate::protocol::{GroupId, Wildmat};
 use crate::runtime::blocking;
@@ -50,6 +50,17 @@ pub(super) async fn check(context: &Context, terms: &Terms, peers: &[Arc<Peer>])
     if falls_short(Some(of_engine), &Wildmat::everything()) {
         let remedy = format!("in {shown}, give the engine's [[peer]] groups = \"*\", and restart the node");
         return Some(Check::failed(FILES, "home does not ask the engine for all files", remedy));
+    }
+    let sends_more = |peer: &&PeerConfig| {
+        let is_extra =
+            |group: &GroupId| node.sends(peer, Some(group)) && !peer.groups.matches(group.as_str());
+        peer.is_fed() && groups.iter().any(is_extra)
+    };
+    if let Some(peer) = peers.iter().map(|peer| &peer.config).find(sends_more) {
+        let finding = format!("home itself sends {} groups that its `groups` here leaves out", peer.name);
+        let remedy =
+            format!("in {shown}, set groups = {:?} for it, and restart the node", needed(&peer.groups));
+        return Some(Check::failed(FILES, finding, remedy));
     }
     let unasked =
         peers.iter().map(|peer| &peer.config).filter(|it| falls_short(node.groups_of(it), &it.groups));

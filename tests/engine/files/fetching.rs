@@ -228,3 +228,32 @@ fn a_post_is_offered_on_only_once_home_has_its_file() {
     eventually("the post follows", || carol.has(&post));
     assert!(pair.home.client().has_file(&file));
 }
+
+#[test]
+fn a_held_post_outlasts_a_deleted_spool_and_a_renamed_peer() {
+    let mut pair = pair_with_files(|_| {});
+    let (script, serves) = delay_bobs_files(&mut pair);
+    let (_, _, file) = at_bob(&pair, "test.files");
+    pair.engine.sync();
+    pair.engine.without_peer("bob").peer(pair.bob.as_peer().at(script.address()).set("name", "robert"));
+    let daemon = pair.engine.daemon();
+    daemon.wait_for_metric("instep_articles_fetched_total", &[("peer", "robert")], |count| count == 1.0);
+    daemon.wait_for_metric("instep_articles_awaiting_files", &[], |count| count == 1.0);
+
+    eventually("the post is in the spool", || spooled(&pair.engine) == 1);
+    std::fs::remove_dir_all(pair.engine.path("data/files")).unwrap();
+    serves.store(true, Ordering::Relaxed);
+
+    eventually("home has the file", || pair.home.client().has_file(&file));
+}
+
+#[test]
+fn a_spool_that_cannot_be_written_holds_no_post_back() {
+    let pair = pair_with_files(|pair| _ = pair.home.peer(pair.bob.as_peer().set("pull", "")));
+    let (_, _, file) = at_bob(&pair, "test.files");
+    std::fs::write(pair.engine.path("data/files"), "in the way").unwrap();
+
+    let _daemon = pair.engine.daemon();
+
+    eventually("home gets the file by itself", || pair.home.client().has_file(&file));
+}

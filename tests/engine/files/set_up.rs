@@ -42,6 +42,8 @@ fn doctor_fails_until_home_can_ask_its_peers_itself() {
     assert!(failure(&pair.engine).contains(r#"set groups = "test.*" for the [[peer]] bob"#));
     pair.home.peer(pair.bob.as_peer().set("pull", "").set("groups", "test.*")).start();
     pair.engine.run(&["doctor"]).success();
+    pair.engine.peer(pair.bob.as_peer().set("groups", "*,!test.files@*"));
+    assert!(failure(&pair.engine).contains(r#"set groups = "test.*,!test.files@*" for it"#));
 
     pair.engine.set_path("home.node_config", &pair.bob.write_config().with_file_name("other.toml"));
     assert!(failure(&pair.engine).contains("set `node_config`"));
