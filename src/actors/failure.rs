@@ -17,8 +17,8 @@ pub enum Failure {
     Transfers(NntpError),
     #[error(transparent)]
     Home(#[from] HomeError),
-    /// One of our own actors is being restarted.
-    #[error("an actor stopped in mid-work and is being restarted")]
+    /// One of our own actors has ended, or is being restarted.
+    #[error("the work was cut off by a reload of the peers or an actor's restart, and will be done again")]
     Restarting(#[from] actix::MailboxError),
 }
 

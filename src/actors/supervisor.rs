@@ -107,7 +107,10 @@ impl Supervisor {
                 let _ = woken.ask(async |actor| actor.wake().await).await;
             }
         }));
+        let kept_open = address.clone();
         self.keep_running(name, async move || {
+            // Without an address, actix would take the actor for finished.
+            let _kept_open = &kept_open;
             let _ = AssertUnwindSafe(&mut running).catch_unwind().await;
             // This drops the actor's unfinished work, and with it whatever that had claimed.
             running.restart();
@@ -220,6 +223,18 @@ mod tests {
             }
             sleep(FIRST_PAUSE).await;
             assert_eq!(actor.ask(async |state| *state).await, Ok(110));
+        });
+    }
+
+    #[test]
+    fn an_actor_that_is_ended_counts_no_restart() {
+        actix_rt::System::new().block_on(async {
+            let restarts = crate::metrics::Metrics::default().actor_restarts;
+            let supervisor = Supervisor { stop: CancellationToken::new(), restarts: restarts.clone() };
+            supervisor.start("peer", Mailbox::new(), || 0_u8).ask(async |_| {}).await.unwrap();
+            supervisor.stop.cancel();
+            sleep(FIRST_PAUSE).await;
+            assert_eq!(restarts.with_label_values(&["peer"]).get(), 0);
         });
     }
 

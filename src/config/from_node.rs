@@ -5,7 +5,7 @@ use std::path::Path;
 
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
 
-use super::groups_for_files;
+use super::{NodeConfig, groups_for_files};
 use crate::nntp::Address;
 use crate::protocol::PublicKey;
 
@@ -48,6 +48,8 @@ pub struct Conversion {
     pub kept_for_files: Vec<String>,
     /// Whether any peer is an onion service.
     pub needs_tor: bool,
+    /// The pattern of the groups whose files the node carries.
+    file_groups: String,
     node: DocumentMut,
     listen: SocketAddr,
 }
@@ -67,7 +69,9 @@ impl Conversion {
             }
             Some(peers) => peers.into_array_of_tables().map_err(|_| ConversionError::Peers)?,
         };
+        let settings: NodeConfig = toml::from_str(&node.to_string()).unwrap_or_default();
         let mut conversion = Self {
+            file_groups: settings.file_groups().map(ToString::to_string).unwrap_or_default(),
             engine: String::new(),
             left_to_the_server: Vec::new(),
             kept_for_files: Vec::new(),
@@ -117,7 +121,7 @@ impl Conversion {
         set_pattern(peer, "pull", "");
         if logs_in {
             let sent = peer.get("groups").and_then(Item::as_str).unwrap_or("*");
-            let kept = groups_for_files(sent, self.file_groups());
+            let kept = groups_for_files(sent, &self.file_groups);
             self.kept_for_files.extend((!kept.is_empty()).then_some(name));
             set_pattern(peer, "groups", &kept);
         } else if peer.get("groups").and_then(Item::as_str) != Some("") {
@@ -125,15 +129,6 @@ impl Conversion {
             self.left_to_the_server.push(name);
         }
         Ok(ours)
-    }
-
-    /// The pattern of the groups whose files the node carries.
-    fn file_groups(&self) -> &str {
-        let setting = |key| self.node.get("blobs")?.get(key);
-        match setting("enabled").and_then(Item::as_bool) {
-            Some(true) => setting("groups").and_then(Item::as_str).unwrap_or("*"),
-            _ => "",
-        }
     }
 
     /// The text of the changed `node.toml`, with its comments.

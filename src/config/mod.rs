@@ -10,7 +10,7 @@ use std::num::{NonZeroU16, NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use node::{NodeConfig, groups_for_files};
+pub use node::{NodeConfig, NodePeer, groups_for_files};
 pub use secrets::{Keys, PASSPHRASE_VARIABLE, Password, SecretError, engine_key, existing_engine_key};
 
 use crate::nntp::Address;

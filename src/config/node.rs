@@ -3,35 +3,48 @@
 use std::path::Path;
 
 use serde::Deserialize;
+use toml::Value;
 
 use super::{ConfigError, PeerConfig, line_at};
+use crate::nntp::Address;
 use crate::protocol::{GroupId, PublicKey, Wildmat};
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct NodeConfig {
     blobs: Blobs,
     peer: Vec<NodePeer>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 struct Blobs {
-    enabled: bool,
+    enabled: Option<Value>,
     groups: Pattern,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-struct NodePeer {
+pub struct NodePeer {
     name: String,
     address: String,
     key: String,
     groups: Pattern,
 }
 
+impl NodePeer {
+    /// The node sends these groups to the peer, and asks it for their files.
+    pub fn groups(&self) -> &Wildmat {
+        &self.groups.0
+    }
+
+    pub fn address(&self) -> Option<Address> {
+        self.address.parse().ok()
+    }
+}
+
 /// A wildmat as the node reads it: it refuses none, and a missing one is `*`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "String")]
 struct Pattern(Wildmat);
 
@@ -61,27 +74,30 @@ impl NodeConfig {
 
     /// The groups whose files the node carries, if it carries any.
     pub fn file_groups(&self) -> Option<&Wildmat> {
-        self.blobs.enabled.then_some(&self.blobs.groups.0)
+        // The node takes any value but these for true, even "no".
+        let is_off = |value: &Value| [false.into(), 0.into(), "".into()].contains(value);
+        self.blobs.enabled.as_ref().filter(|value| !is_off(value)).map(|_| &self.blobs.groups.0)
     }
 
-    /// The node's own `groups` for one of our peers: it sends those there, and asks there for their files.
-    pub fn groups_of(&self, peer: &PeerConfig) -> Option<&Wildmat> {
+    /// The node's `[[peer]]` for one of our peers.
+    pub fn peer(&self, peer: &PeerConfig) -> Option<&NodePeer> {
         let is_the_same = |listed: &&NodePeer| {
             listed.name == peer.name
                 || peer.key.is_some_and(|key| listed.key.parse() == Ok(key))
-                || listed.address.parse().is_ok_and(|address| peer.address == address)
+                || listed.address().as_ref() == Some(&peer.address)
         };
-        self.peer.iter().find(is_the_same).map(|listed| &listed.groups.0)
+        self.peer.iter().find(is_the_same)
     }
 
-    /// The node's `groups` for the engine.
-    pub fn groups_of_engine(&self, key: PublicKey) -> Option<&Wildmat> {
-        self.peer.iter().find(|listed| listed.key.parse() == Ok(key)).map(|listed| &listed.groups.0)
+    /// The node's `[[peer]]` for the engine with this key.
+    pub fn engine(&self, key: PublicKey) -> Option<&NodePeer> {
+        self.peer.iter().find(|listed| listed.key.parse() == Ok(key))
     }
 
     /// Whether the node sends this group to the peer itself. None stands for any group.
     pub fn sends(&self, peer: &PeerConfig, group: Option<&GroupId>) -> bool {
-        self.groups_of(peer)
+        self.peer(peer)
+            .map(NodePeer::groups)
             .is_some_and(|sent| group.map_or(!sent.is_nothing(), |group| sent.matches(group.as_str())))
     }
 }

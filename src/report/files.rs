@@ -12,7 +12,7 @@ pub struct FileStanding {
     pub id: BlobId,
     /// Its bytes, as the article states them.
     pub size: usize,
-    /// `held`, `collecting`, `refused`, `not_carried`, `missing`, `at_hand` or `wanted`.
+    /// `at_home`, `collecting`, `refused`, `not_carried`, `missing`, `at_hand` or `wanted`.
     pub state: String,
     pub explanation: String,
 }
@@ -39,12 +39,13 @@ impl Reporter {
         let states = server.blob_states(&files.iter().map(|file| &file.id).collect::<Vec<_>>()).await?;
         let standing = |(file, state)| {
             let words = match state {
-                BlobState::Held => ("held", "home has it"),
+                BlobState::Held => ("at_home", "home has it"),
                 BlobState::Collecting => ("collecting", "home is asking the engine and its peers for it"),
                 BlobState::Refused => ("refused", "home's operator has refused it"),
                 BlobState::Lacking if carried.contains(&file) => (
                     "missing",
-                    "home no longer asks for it: no peer had it in time, or it is over a daily quota or has expired",
+                    "home no longer asks for it: no peer had it in time, home was restarted while it asked, or the file \
+                     is over a daily quota or has expired",
                 ),
                 BlobState::Lacking => ("not_carried", "home's [blobs] settings leave it out"),
             };

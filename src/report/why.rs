@@ -179,7 +179,8 @@ impl Whereabouts {
             reason: entry.reason().label().to_owned(),
             explanation: entry.reason().to_string(),
             at: entry.tried().unwrap_or(entry.since()),
-            next_try: entry.due(),
+            // Such an article goes when its files have come, whatever its entry says.
+            next_try: entry.due().filter(|_| entry.reason() != Reason::AwaitsFiles),
             id: entry.id,
         }
     }

@@ -50,6 +50,12 @@ impl FileSpool<'_> {
         (articles, files)
     }
 
+    /// Fails if nothing can be written here.
+    pub fn ensure_writable(&self) -> Result<(), StoreError> {
+        self.write(self.path("probe"), b"")?;
+        Ok(fs::remove_file(self.path("probe"))?)
+    }
+
     pub fn put_file(&self, id: &BlobId, content: &[u8]) -> Result<(), StoreError> {
         self.write(self.path(id), content)
     }

@@ -42,10 +42,18 @@ impl Manifest<'_> {
 
 impl Author {
     pub fn post_with_file(&self, manifest: &Article, file: &File) -> Article {
-        let (id, size) = (&file.id, file.content().len());
-        let (blobs, attachment) = (format!("{id}={size}"), format!("{id}; type=text/plain; size={size}"));
-        let headers =
-            [("From", "tester"), ("Subject", "A file"), ("Blobs", &blobs), ("Attachment-1", &attachment)];
+        self.post_with_files(manifest, &[file])
+    }
+
+    pub fn post_with_files(&self, manifest: &Article, files: &[&File]) -> Article {
+        let sized = || files.iter().map(|file| (&file.id, file.content().len()));
+        let blobs = sized().map(|(id, size)| format!("{id}={size}")).collect::<Vec<_>>().join(" ");
+        let attachment = |((id, size), number)| {
+            (format!("Attachment-{number}"), format!("{id}; type=text/plain; size={size}"))
+        };
+        let attachments: Vec<_> = sized().zip(1..).map(attachment).collect();
+        let mut headers = vec![("From", "tester"), ("Subject", "A file"), ("Blobs", &blobs)];
+        headers.extend(attachments.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         self.sign(&manifest.group, now(), &headers, "See the file.")
     }
 }

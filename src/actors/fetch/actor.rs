@@ -128,13 +128,12 @@ impl FetchActor {
     async fn hand_in_held(&mut self) -> Result<bool, Failure> {
         let ready = self.files.ready().await?;
         for of_one_peer in ready.chunk_by(|one, next| one.0 == next.0) {
-            if let Some(peer) = self.announcer.peers.get(&of_one_peer[0].0) {
-                let articles = of_one_peer.iter().filter_map(|(.., copy)| copy.clone()).collect();
-                let delivery =
-                    Delivery { peer: Some(peer.clone()), articles, source: Source::Held, may_wait: false };
-                let delivered = self.deliver_batch(delivery).await?;
-                self.record_held(&peer, delivered).await?;
-            }
+            // The sender may have been removed or renamed. Home alone would have had its article by then.
+            let peer = self.announcer.peers.get(&of_one_peer[0].0);
+            let articles = of_one_peer.iter().filter_map(|(.., copy)| copy.clone()).collect();
+            let delivery = Delivery { peer: peer.clone(), articles, source: Source::Held, may_wait: false };
+            let delivered = self.deliver_batch(delivery).await?;
+            self.record_held(peer, delivered).await?;
             let ids: Vec<_> = of_one_peer.iter().map(|(_, id, _)| id.clone()).collect();
             let (peers, released) = (self.announcer.peers.clone(), ids.clone());
             self.context.on_disk(move |_| holding::reopen_entries(&peers, &released)).await?;
@@ -144,7 +143,7 @@ impl FetchActor {
     }
 
     /// Writes what became of held articles to the ledgers. If home has failed, they stay held.
-    async fn record_held(&self, peer: &Arc<Peer>, delivered: Delivered) -> Result<(), Failure> {
+    async fn record_held(&self, peer: Option<Arc<Peer>>, delivered: Delivered) -> Result<(), Failure> {
         if let Some(failure) = delivered.failure {
             return Err(HomeError::Link(failure).into());
         }
@@ -152,13 +151,13 @@ impl FetchActor {
         let tries: Vec<_> = delivered.articles.into_iter().map(tried).collect();
         let (peers, last_stored) =
             (self.announcer.peers.clone(), self.announcer.health.condition().last_stored);
-        let record = move |peer: &Peer| {
+        let record = move |_: &Context| {
             let at_home =
                 tries.iter().filter(|it| matches!(it.outcome, Outcome::Accepted | Outcome::Duplicate));
             holding::settle_entries(&peers, &at_home.map(|it| it.id.clone()).collect::<Vec<_>>())?;
-            peer.record_tries(Direction::In, tries, Batch::Whole, last_stored)
+            peer.map(|peer| peer.record_tries(Direction::In, tries, Batch::Whole, last_stored)).transpose()
         };
-        let failures = peer.on_disk(record).await?;
+        let failures = self.context.on_disk(record).await?.unwrap_or_default();
         if let Some(error) = delivered.error.filter(|_| failures.home > 0) {
             self.announcer.health.note(Observation::Failed(HomeError::Storing(error))).await;
         }

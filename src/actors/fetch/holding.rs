@@ -18,9 +18,9 @@ use crate::store::StoreError;
 /// Whether home would ask us for files of this article, and nothing in its batch has to follow it.
 pub(super) fn may_be_held(context: &Context, terms: &Terms, article: &Article, batch: &[Article]) -> bool {
     let asks_us = || {
-        let groups = terms.node.as_ref().and_then(|node| node.groups_of_engine(context.keys.engine.public()));
+        let engine = terms.node.as_ref().and_then(|node| node.engine(context.keys.engine.public()));
         context.config.listen.is_some()
-            && groups.is_none_or(|groups| groups.matches(article.group().as_str()))
+            && engine.is_none_or(|engine| engine.groups().matches(article.group().as_str()))
     };
     let closes_its_epoch = |other: &Article| {
         other.kind() == Kind::KeyUpdate && other.group() == article.group() && other.epoch() > article.epoch()

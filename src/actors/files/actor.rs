@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
+use super::download::Downloader;
 use super::held::Held;
 use super::looking::{self, Finding};
 use super::suppliers::{Supplier, Suppliers};
-use super::wants::{Answer, Wants};
+use super::wants::{Answer, LOOK_EVERY, Wants};
 use crate::actors::context::Context;
 use crate::actors::peer::{Peer, Peers};
 use crate::actors::supervisor::{Actor, Address, Bell};
-use crate::nntp::{BlobReply, Link, Mode, NntpError};
+use crate::nntp::NntpError;
 use crate::protocol::{Article, Blob, BlobId, BlobPolicy, HOUR, MINUTE, MessageId, Timestamp};
 use crate::rules::files::DailyUse;
+use crate::rules::{Entry, Reason};
 use crate::runtime::blocking;
 use crate::store::{FileSpool, HeldArticle};
 
@@ -46,25 +48,30 @@ pub(super) struct FilesActor {
     pub wants: Wants,
     pub held: Held,
     has_read_spool: bool,
+    has_woken: bool,
     daily_use: DailyUse,
     suppliers: Suppliers,
-    /// The peer and the connection of each supplier, in the same order.
-    links: Vec<(Arc<Peer>, Arc<Link>)>,
+    /// The connection of each supplier, in the same order.
+    downloaders: Vec<Downloader>,
     last_download: Timestamp,
     paused_until: Timestamp,
     is_looking: bool,
+    held_looked_at: Timestamp,
     missing_checked: Option<Timestamp>,
 }
 
 impl Actor for FilesActor {
     async fn wake(&mut self) {
         self.read_spool().await;
+        if !std::mem::replace(&mut self.has_woken, true) {
+            self.reopen_lost_articles().await;
+        }
         let now = self.now();
         self.wants.search_again(now);
         if (now - self.last_download).abs() >= IDLE {
-            for (supplier, (peer, link)) in self.suppliers.0.iter_mut().zip(&mut self.links) {
+            for (supplier, downloader) in self.suppliers.0.iter_mut().zip(&mut self.downloaders) {
                 if supplier.close_if_idle() {
-                    *link = link_to(peer);
+                    *downloader = Downloader::new(downloader.peer.clone());
                 }
             }
             self.last_download = now;
@@ -76,18 +83,20 @@ impl Actor for FilesActor {
 
 impl FilesActor {
     pub fn new(wiring: Wiring) -> Self {
-        let (wants, held, daily_use, suppliers, links) = Default::default();
+        let (wants, held, daily_use, suppliers, downloaders) = Default::default();
         Self {
             wiring,
             wants,
             held,
             has_read_spool: false,
+            has_woken: false,
             daily_use,
             suppliers,
-            links,
+            downloaders,
             last_download: 0,
             paused_until: 0,
             is_looking: false,
+            held_looked_at: 0,
             missing_checked: None,
         }
     }
@@ -174,13 +183,14 @@ impl FilesActor {
         if !self.is_paused() {
             for (blob, at) in self.wants.assign(&mut self.suppliers, now) {
                 self.last_download = now;
-                self.wiring.actor.spawn(download(self.wiring.actor.clone(), self.links[at].clone(), blob));
+                self.start_download(self.downloaders[at].clone(), blob);
             }
         }
-        for (supplier, (peer, link)) in self.suppliers.0.iter_mut().zip(&mut self.links) {
-            if supplier.take_need() {
-                (*link, self.last_download) = (link_to(peer), now);
-                self.wiring.actor.spawn(dial(self.wiring.actor.clone(), (peer.clone(), link.clone())));
+        for at in 0..self.downloaders.len() {
+            if self.suppliers.0[at].take_need() {
+                (self.downloaders[at], self.last_download) =
+                    (Downloader::new(self.downloaders[at].peer.clone()), now);
+                self.start_dial(self.downloaders[at].clone());
             }
         }
         if self.held.len() > 0 {
@@ -189,22 +199,78 @@ impl FilesActor {
         self.wiring.progress.send_replace(());
     }
 
+    fn start_dial(&self, downloader: Downloader) {
+        let actor = self.wiring.actor.clone();
+        self.wiring.actor.spawn(async move {
+            let dialled = downloader.dial().await;
+            let _ = actor.ask(async move |actor| actor.dialled(&downloader.peer, dialled).await).await;
+        });
+    }
+
+    fn start_download(&self, downloader: Downloader, blob: Blob) {
+        let actor = self.wiring.actor.clone();
+        self.wiring.actor.spawn(async move {
+            let result = downloader.download(blob.id.clone()).await;
+            let _ =
+                actor.ask(async move |actor| actor.downloaded(&downloader.peer, blob, result).await).await;
+        });
+    }
+
+    /// Home is collecting the file, so the peers are asked unless they have been just now. Returns whether home
+    /// should be kept waiting for that, which holds up all its other files.
+    pub async fn demand(&mut self, id: &BlobId) -> bool {
+        self.wants.demand(id, self.now());
+        self.advance().await;
+        let terms = self.wiring.context.home.known_terms();
+        let node = terms.as_ref().and_then(|terms| terms.node.as_ref());
+        let asks_peers_itself =
+            node.is_some_and(|node| self.downloaders.iter().any(|it| node.sends(&it.peer.config, None)));
+        self.wants
+            .get(id)
+            .is_some_and(|file| !file.is_not_found() && (file.source.is_some() || !asks_peers_itself))
+    }
+
     /// Keeps the suppliers in line with the configured peers.
     fn follow_peers(&mut self) {
         let peers = self.wiring.peers.all();
-        if peers.iter().map(Arc::as_ptr).ne(self.links.iter().map(|(peer, _)| Arc::as_ptr(peer))) {
-            let mut before: Vec<_> = self.suppliers.0.drain(..).zip(self.links.drain(..)).collect();
-            let supplier = |peer: Arc<Peer>| match before.iter().position(|(_, it)| Arc::ptr_eq(&it.0, &peer))
-            {
-                Some(at) => before.swap_remove(at),
-                None => (Supplier::of(&peer.config), (peer.clone(), link_to(&peer))),
-            };
-            (self.suppliers.0, self.links) = peers.into_iter().map(supplier).unzip();
+        if peers.iter().map(Arc::as_ptr).ne(self.downloaders.iter().map(|it| Arc::as_ptr(&it.peer))) {
+            let mut before: Vec<_> = self.suppliers.0.drain(..).zip(self.downloaders.drain(..)).collect();
+            let supplier =
+                |peer: Arc<Peer>| match before.iter().position(|(_, it)| Arc::ptr_eq(&it.peer, &peer)) {
+                    Some(at) => before.swap_remove(at),
+                    None => (Supplier::of(&peer.config), Downloader::new(peer)),
+                };
+            (self.suppliers.0, self.downloaders) = peers.into_iter().map(supplier).unzip();
         }
     }
 
+    /// Has the articles fetched again whose ledger entry a crash or a deleted spool has left without a copy.
+    async fn reopen_lost_articles(&self) {
+        let (peers, held, now) = (self.wiring.peers.all(), self.held.ids(), self.now());
+        let reopen = move |_: &Context| {
+            let is_lost = |entry: &Entry| entry.reason() == Reason::AwaitsFiles && !held.contains(&entry.id);
+            let mut ledgers = peers
+                .iter()
+                .map(|peer| &peer.inbound)
+                .filter(|it| it.totals().counts.contains_key(&Reason::AwaitsFiles));
+            ledgers.try_for_each(|it| {
+                it.revise(|entry| Some(if is_lost(&entry) { entry.reopened(now) } else { entry }))
+            })
+        };
+        // A store that fails here is opened anew, which logs the cause.
+        let _ = self.wiring.context.on_disk(reopen).await;
+    }
+
     fn supplier(&mut self, peer: &Arc<Peer>) -> Option<&mut Supplier> {
-        self.suppliers.0.get_mut(self.links.iter().position(|(known, _)| Arc::ptr_eq(known, peer))?)
+        self.suppliers.0.get_mut(self.downloaders.iter().position(|it| Arc::ptr_eq(&it.peer, peer))?)
+    }
+
+    async fn dialled(&mut self, peer: &Arc<Peer>, result: Result<(), NntpError>) {
+        match result {
+            Ok(()) => self.supplier(peer).into_iter().for_each(Supplier::connected),
+            Err(error) => self.note_failure(peer, &error),
+        }
+        self.advance().await;
     }
 
     fn note_failure(&mut self, peer: &Arc<Peer>, error: &NntpError) {
@@ -215,18 +281,18 @@ impl FilesActor {
         }
     }
 
-    async fn downloaded(&mut self, peer: &Arc<Peer>, blob: Blob, result: Result<Option<Answer>, NntpError>) {
+    async fn downloaded(&mut self, peer: &Arc<Peer>, blob: Blob, result: Result<Answer, NntpError>) {
         let answer = result.unwrap_or_else(|error| {
             self.note_failure(peer, &error);
-            Some(Answer::Failed)
+            Answer::Failed
         });
-        let has_served = matches!(answer, Some(Answer::Fetched(_)));
+        let has_served = matches!(answer, Answer::Fetched(_));
         self.supplier(peer).into_iter().for_each(|supplier| supplier.finished(blob.size, has_served));
         peer.metrics.files.inc_by(has_served.into());
-        if answer.is_none() {
+        if answer == Answer::NotStored {
             self.paused_until = self.now() + PAUSE_AFTER_FULL_DISK;
         }
-        self.wants.answered(&blob.id, &peer.config.name, answer);
+        self.wants.answered(&blob.id, &peer.config.name, answer, self.now());
         self.advance().await;
     }
 
@@ -235,7 +301,12 @@ impl FilesActor {
         if self.is_looking {
             return;
         }
-        let files = self.wants.take_looks(now, LOOKED_AT_ONCE);
+        let mut files = self.wants.take_looks(now, LOOKED_AT_ONCE);
+        // The operator may refuse a file while its article is held.
+        if (now - self.held_looked_at).abs() >= LOOK_EVERY {
+            files.extend(self.wants.at_hand_for_held().take(LOOKED_AT_ONCE));
+            self.held_looked_at = now;
+        }
         let checks_missing = self.missing_checked.is_none_or(|at| (now - at).abs() >= HOUR);
         if files.is_empty() && !checks_missing {
             return;
@@ -258,6 +329,7 @@ impl FilesActor {
                 Finding::Collecting => self.wants.prefetch(&id),
                 // Home goes on asking for such a file, so it stays on record to be denied.
                 Finding::Withdrawn => self.wants.discard(&id),
+                Finding::Refused => self.wants.refuse(&id),
                 Finding::Collected | Finding::Unwanted | Finding::Missing => self.wants.unwatch(&id),
             }
         }
@@ -268,45 +340,4 @@ impl FilesActor {
         let context = self.wiring.context.clone();
         blocking(move || work(FileSpool(&context.store))).await
     }
-}
-
-fn link_to(peer: &Peer) -> Arc<Link> {
-    Arc::new(Link::new(peer.endpoint(Mode::Reader)))
-}
-
-async fn dial(actor: Address<FilesActor>, (peer, link): (Arc<Peer>, Arc<Link>)) {
-    let greeting = link.greeting().await;
-    let noted = actor.ask(async move |actor| {
-        match greeting {
-            Ok(_) => actor.supplier(&peer).into_iter().for_each(Supplier::connected),
-            Err(error) => actor.note_failure(&peer, &error),
-        }
-        actor.advance().await;
-    });
-    let _ = noted.await;
-}
-
-async fn download(actor: Address<FilesActor>, (peer, link): (Arc<Peer>, Arc<Link>), blob: Blob) {
-    let (supplier, id) = (peer.clone(), blob.id.clone());
-    let result = match link.blob(&blob.id).await {
-        Ok(BlobReply::Content(content)) => {
-            Ok(blocking(move || check_and_store(&supplier, &id, &content)).await)
-        }
-        Ok(BlobReply::Later) => Ok(Some(Answer::Later)),
-        Ok(BlobReply::Unknown) => Ok(Some(Answer::Lacks)),
-        Err(error) => Err(error),
-    };
-    let _ = actor.ask(async move |actor| actor.downloaded(&peer, blob, result).await).await;
-}
-
-/// Gives None if the spool cannot be written. Blocks.
-fn check_and_store(peer: &Peer, id: &BlobId, content: &[u8]) -> Option<Answer> {
-    if BlobId::of(content) != *id {
-        peer.metrics.errors["protocol"].inc();
-        tracing::warn!(peer = peer.config.name, file = %id, "it sent other bytes than the file's");
-        return Some(Answer::Lacks);
-    }
-    let stored = FileSpool(&peer.context.store).put_file(id, content);
-    stored.inspect_err(|error| tracing::warn!(file = %id, "not stored: {error}")).ok()?;
-    Some(Answer::Fetched(content.len()))
 }

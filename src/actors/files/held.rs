@@ -31,6 +31,10 @@ impl Held {
         self.articles.len()
     }
 
+    pub fn ids(&self) -> HashSet<MessageId> {
+        self.places.keys().cloned().collect()
+    }
+
     pub fn get(&self, id: &MessageId) -> Option<&HeldArticle> {
         self.articles.get(self.places.get(id)?)
     }

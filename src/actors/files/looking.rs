@@ -19,7 +19,9 @@ pub(super) enum Finding {
     /// Home is still asking for the file, although its articles are gone.
     Withdrawn,
     Collected,
-    /// The operator has refused the file, or home has no article that names it.
+    /// The operator has refused the file.
+    Refused,
+    /// Home has no article that names the file.
     Unwanted,
     /// Home has the article, and has stopped asking for the file or never did.
     Missing,
@@ -37,7 +39,8 @@ pub(super) async fn look(context: &Context, files: &[Named]) -> Result<Vec<Findi
         findings.extend(files.iter().zip(states).map(|((_, articles), state)| {
             match (state, articles.iter().any(|id| stored.contains(id))) {
                 (BlobState::Held, _) => Finding::Collected,
-                (BlobState::Refused, _) | (BlobState::Lacking, false) => Finding::Unwanted,
+                (BlobState::Refused, _) => Finding::Refused,
+                (BlobState::Lacking, false) => Finding::Unwanted,
                 (BlobState::Collecting, false) if !articles.is_empty() => Finding::Withdrawn,
                 (BlobState::Collecting, _) => Finding::Collecting,
                 (BlobState::Lacking, true) => Finding::Missing,

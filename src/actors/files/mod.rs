@@ -3,6 +3,7 @@
 //! So an article is held until its files are at hand in the spool, and home then collects them from the listener.
 
 mod actor;
+mod download;
 mod handle;
 mod held;
 mod looking;

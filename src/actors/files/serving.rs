@@ -114,15 +114,12 @@ impl Files {
         .await
     }
 
-    /// Has the peers asked for the file, unless they have been just now. Returns once that search has ended.
+    /// Has the peers asked for the file. Returns once that search has ended, if it is worth waiting for.
     async fn fetch(&self, id: &BlobId) -> Result<(), Failure> {
         let (mut progress, wanted) = (self.progress.clone(), id.clone());
-        let demand = self.ask(async move |actor| {
-            let now = actor.now();
-            actor.wants.demand(&wanted, now);
-            actor.advance().await;
-        });
-        demand.await?;
+        if !self.ask(async move |actor| actor.demand(&wanted).await).await? {
+            return Ok(());
+        }
         loop {
             let id = id.clone();
             progress.mark_unchanged();

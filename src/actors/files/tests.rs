@@ -51,7 +51,7 @@ impl Desk {
                 supplier.failed(self.now);
             }
             supplier.finished(blob.size, matches!(answer, Answer::Fetched(_)));
-            self.wants.answered(&blob.id, PEERS[at], Some(answer));
+            self.wants.answered(&blob.id, PEERS[at], answer, self.now);
             asked[at] += 1;
         }
         for supplier in &mut self.suppliers.0 {
@@ -99,6 +99,26 @@ fn an_article_waits_for_a_file_that_no_peer_serves_as_long_as_its_source_gives_h
         });
         assert!(seconds.next().is_some_and(|waited| waited >= least), "{source_says:?}");
     }
+}
+
+#[test]
+fn the_time_that_a_silent_source_takes_counts_towards_the_wait() {
+    let (mut desk, started) = (Desk::holding([1000]), 1000);
+    while desk.hand_in().is_empty() {
+        desk.wants.search_again(desk.now);
+        for (blob, at) in desk.wants.assign(&mut desk.suppliers, desk.now) {
+            desk.now += MINUTE;
+            desk.suppliers.0[at].failed(desk.now);
+            desk.suppliers.0[at].finished(blob.size, false);
+            desk.wants.answered(&blob.id, PEERS[at], Answer::Failed, desk.now);
+        }
+        desk.suppliers
+            .0
+            .iter_mut()
+            .for_each(|supplier| _ = supplier.take_need().then(|| supplier.connected()));
+        desk.now += 1;
+    }
+    assert!((10 * MINUTE..13 * MINUTE).contains(&(desk.now - started)), "{}", desk.now - started);
 }
 
 #[test]

@@ -23,7 +23,7 @@ const MOST_FILES: usize = 100_000;
 const QUEUE_DEPTH: usize = 1024;
 const ARTICLES_PER_FILE: usize = 8;
 /// Home is asked this often about a file that is not at hand, and at every chance about one that is.
-const LOOK_EVERY: Timestamp = 30;
+pub(super) const LOOK_EVERY: Timestamp = 30;
 const AT_ONCE: Timestamp = 0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,6 +38,8 @@ pub(super) enum Priority {
 pub(super) enum Answer {
     /// The file is in the spool, with this size.
     Fetched(usize),
+    /// The peer sent the file, and the spool could not take it.
+    NotStored,
     Lacks,
     /// The peer is fetching the file itself.
     Later,
@@ -66,7 +68,7 @@ pub(super) struct File {
     /// The latest articles that name it. A file that was found in the spool has none at first.
     pub articles: Vec<MessageId>,
     /// The peer that sent its article, which is asked first.
-    source: Option<String>,
+    pub source: Option<String>,
     /// Whether held articles no longer wait for it.
     pub is_given_up: bool,
     /// How often it has been served from the spool.
@@ -108,8 +110,9 @@ struct Search {
     source_said: Option<Answer>,
     /// The searches that have not found the file.
     failures: u8,
-    /// The seconds spent waiting between searches. Time in the queue does not count.
+    /// The seconds spent between searches and on peers that failed. Time in the queue does not count.
     waited: Timestamp,
+    asked_at: Timestamp,
     next: Timestamp,
 }
 
@@ -215,6 +218,21 @@ impl Wants {
         }
     }
 
+    /// Removes a file that home's operator has refused. No article waits for it any more.
+    pub fn refuse(&mut self, id: &BlobId) {
+        self.files.entry(id.clone()).and_modify(|file| file.is_given_up = true);
+        self.discard(id);
+        self.unwatch(id);
+    }
+
+    /// The files at hand whose articles are all still held, each with those.
+    pub fn at_hand_for_held(&self) -> impl Iterator<Item = (BlobId, Vec<MessageId>)> {
+        let at_hand = self.at_hand.iter().filter_map(|id| self.files.get_key_value(id));
+        at_hand
+            .filter(|(_, file)| file.next_look.is_none())
+            .map(|(id, file)| (id.clone(), file.articles.clone()))
+    }
+
     /// The files about which home is to be asked now, each with its articles.
     pub fn take_looks(&mut self, now: Timestamp, most: usize) -> Vec<(BlobId, Vec<MessageId>)> {
         // The second test covers a clock that was set back.
@@ -264,6 +282,7 @@ impl Wants {
             }
             match suppliers.choose(group, source.as_deref(), &search.asked, *size, now) {
                 Choice::Ask(at) => {
+                    search.asked_at = now;
                     downloads.push((Blob { id: id.clone(), size: *size }, at));
                     self.set_stage(&id, Stage::Downloading);
                 }
@@ -279,11 +298,18 @@ impl Wants {
         downloads
     }
 
-    /// Takes in what came of a download. None means that we could not store the file, and says nothing of the peer.
-    pub fn answered(&mut self, id: &BlobId, peer: &str, answer: Option<Answer>) {
+    /// Takes in what came of a download.
+    pub fn answered(&mut self, id: &BlobId, peer: &str, answer: Answer, now: Timestamp) {
         self.set_stage(id, Stage::Queued);
-        let (Some(file), Some(answer)) = (self.files.get_mut(id), answer) else { return };
-        if let Answer::Fetched(size) = answer {
+        let Some(file) = self.files.get_mut(id) else { return };
+        if answer == Answer::Failed {
+            file.search.waited += (now - file.search.asked_at).max(0);
+        }
+        if answer == Answer::NotStored {
+            // Home may still get it from a peer.
+            file.is_given_up = true;
+            self.end_search(id, now);
+        } else if let Answer::Fetched(size) = answer {
             // An article can state a wrong size, but not a wrong ID.
             (file.size, file.search) = (size, Search::default());
             self.set_stage(id, Stage::AtHand);

@@ -163,7 +163,7 @@ async fn feed(context: &Context, evidence: Option<FeedEvidence>) -> Check {
     let Some(listen) = context.config.listen else {
         return Check::warning(
             FEED,
-            "there is no listener, so removals are not carried, and home must fetch its files itself",
+            "there is no listener, so removals are not carried",
             "set `listen`, as `instep init` does",
         );
     };

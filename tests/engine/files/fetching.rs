@@ -64,7 +64,7 @@ fn a_post_waits_for_its_file_in_plain_sight_and_others_do_not() {
     serves.store(true, Ordering::Relaxed);
     eventually("home has the file", || pair.home.client().has_file(&file));
     wait_for_an_empty_spool(&pair.engine);
-    assert_eq!(report(&pair.engine, &["why", &post.id])["files"][0]["state"], "held");
+    assert_eq!(report(&pair.engine, &["why", &post.id])["files"][0]["state"], "at_home");
     assert_eq!(daemon.metrics().get("instep_files_fetched_total", &[("peer", "bob")]), Some(1.0));
 }
 
@@ -230,21 +230,51 @@ fn a_post_is_offered_on_only_once_home_has_its_file() {
 }
 
 #[test]
-fn a_held_post_outlasts_a_deleted_spool_and_a_renamed_peer() {
+fn a_held_post_outlasts_a_spool_that_is_deleted_while_the_engine_is_stopped_or_runs() {
     let mut pair = pair_with_files(|_| {});
-    let (script, serves) = delay_bobs_files(&mut pair);
+    let (_script, serves) = delay_bobs_files(&mut pair);
     let (_, _, file) = at_bob(&pair, "test.files");
+    let delete_the_spool = || std::fs::remove_dir_all(pair.engine.path("data/files")).unwrap();
     pair.engine.sync();
-    pair.engine.without_peer("bob").peer(pair.bob.as_peer().at(script.address()).set("name", "robert"));
-    let daemon = pair.engine.daemon();
-    daemon.wait_for_metric("instep_articles_fetched_total", &[("peer", "robert")], |count| count == 1.0);
-    daemon.wait_for_metric("instep_articles_awaiting_files", &[], |count| count == 1.0);
+    delete_the_spool();
 
-    eventually("the post is in the spool", || spooled(&pair.engine) == 1);
-    std::fs::remove_dir_all(pair.engine.path("data/files")).unwrap();
+    let _daemon = pair.engine.daemon();
+    eventually("the post is held again", || spooled(&pair.engine) == 1);
+    delete_the_spool();
     serves.store(true, Ordering::Relaxed);
 
     eventually("home has the file", || pair.home.client().has_file(&file));
+}
+
+#[test]
+fn a_held_post_goes_to_home_although_its_sender_has_been_removed() {
+    let mut pair = pair_with_files(|_| {});
+    let (_script, _) = delay_bobs_files(&mut pair);
+    let (_, post, _) = at_bob(&pair, "test.files");
+    pair.engine.sync();
+
+    let _daemon = pair.engine.without_peer("bob").daemon();
+
+    eventually("home has the post", || pair.home.has(&post));
+}
+
+#[test]
+fn one_timeout_ends_all_downloads_from_a_silent_peer_and_another_serves_them() {
+    let mut pair = pair_with_files(|pair| _ = pair.engine.set("limits.timeout_seconds", 5));
+    let silent = ScriptedPeer::new(pair.bob.address(), |request, _| match request.verb() {
+        "BLOB" => Answer::Silence,
+        _ => Answer::Relay,
+    });
+    let silent = pair.script_bob(silent);
+    pair.engine.peer(Peer::new("carol", pair.bob.address()).passive());
+    let group = group("test.files");
+    pair.bob.post(&group);
+    let posts = pair.bob.post_files(&group, 0..50, 1000);
+
+    pair.engine.sync();
+
+    assert_eq!(pair.home.count_files(&posts), 50);
+    assert!(silent.commands.count("BLOB") <= 2);
 }
 
 #[test]

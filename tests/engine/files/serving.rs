@@ -3,8 +3,9 @@
 use std::sync::atomic::Ordering;
 
 use super::{at_bob, delay_bobs_files, group, pair_with_files, spooled, wait_for_an_empty_spool};
+use crate::clocked::Clocked;
 use crate::pair::Pair;
-use crate::support::{Author, File, Link, eventually};
+use crate::support::{Answer, Author, File, Link, Peer, Reply, ScriptedPeer, eventually};
 
 fn ask(pair: &Pair, file: &File) -> u16 {
     pair.engine.stranger().command(&format!("BLOB {}", file.id)).code()
@@ -106,16 +107,60 @@ fn the_file_of_a_held_post_is_not_served_and_a_cancel_ends_the_search() {
 }
 
 #[test]
+fn a_file_that_is_refused_while_its_post_waits_for_another_is_removed() {
+    let mut pair = pair_with_files(|_| {});
+    let (group, [first, second]) = (group("test.files"), ["first", "second"].map(File::new));
+    let (post, promised) = (Author::new(2).post_with_files(&group, &[&first, &second]), second.id.clone());
+    pair.bob.post(&group);
+    let mut client = pair.bob.client();
+    [&first, &second].iter().for_each(|file| client.stage_file(&file.id, &file.content()));
+    client.post(&post).expect(240);
+    let _script = pair.script_bob(ScriptedPeer::new(pair.bob.address(), move |request, _| {
+        if request.argument() == promised {
+            Answer::Reply(Reply::line("436 try later"))
+        } else {
+            Answer::Relay
+        }
+    }));
+    let daemon = Clocked::start(&pair.engine);
+    eventually("the post and one file are in the spool", || spooled(&pair.engine) == 2);
+
+    pair.home.refuse_file(&first.id);
+    daemon.advance(30);
+
+    eventually("the file is removed", || spooled(&pair.engine) == 1);
+    assert!(!pair.home.has(&post));
+}
+
+#[test]
+fn a_home_that_asks_its_peers_itself_is_not_kept_waiting_for_a_silent_one() {
+    let mut pair = pair_with_files(|pair| _ = pair.home.peer(pair.bob.as_peer().set("pull", "")));
+    let silent = ScriptedPeer::new(pair.bob.address(), |request, _| match request.verb() {
+        "BLOB" => Answer::Silence,
+        _ => Answer::Relay,
+    });
+    pair.engine.set("limits.timeout_seconds", 600).peer(Peer::new("carol", silent.address()).passive());
+    let (group, lost) = (group("test.files"), File::new("nowhere"));
+    let daemon = pair.engine.daemon();
+    pair.home.load([&group, &Author::new(2).post_with_file(&group, &lost)]);
+    eventually("carol is asked", || silent.commands.count("BLOB") > 0);
+
+    // If each answer waited for the search, four would take over seven minutes.
+    daemon.wait_for_metric("instep_blobs_total", &[("source", "none")], |count| count >= 4.0);
+}
+
+#[test]
 fn strangers_who_ask_again_and_again_cause_no_more_searches_than_home_does() {
     let (mut pair, _dead_end) = pair_in_which_home_never_asks();
     let link = Link::to(pair.bob.address());
     pair.engine.peer(pair.bob.as_peer().at(link.address()).passive());
     let (group, file) = (group("test.files"), File::new("nowhere"));
     pair.home.load([&group, &Author::new(2).post_with_file(&group, &file)]);
-    let daemon = crate::clocked::Clocked::start(&pair.engine);
+    let daemon = Clocked::start(&pair.engine);
 
     for searches in 1..=2 {
         assert!((0..100).all(|_| ask(&pair, &file) == 436));
+        eventually("bob is asked", || link.commands.count("BLOB") >= searches);
         assert_eq!(link.commands.count("BLOB"), searches);
         daemon.advance(30);
     }

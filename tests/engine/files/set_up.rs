@@ -2,7 +2,7 @@
 
 use super::{at_bob, pair_with_files, report};
 use crate::clocked::Clocked;
-use crate::support::{Author, Engine, Node, eventually};
+use crate::support::{Author, Engine, Node, Peer, eventually};
 
 #[test]
 fn after_init_a_stopped_engine_costs_no_file() {
@@ -43,7 +43,14 @@ fn doctor_fails_until_home_can_ask_its_peers_itself() {
     pair.home.peer(pair.bob.as_peer().set("pull", "").set("groups", "test.*")).start();
     pair.engine.run(&["doctor"]).success();
     pair.engine.peer(pair.bob.as_peer().set("groups", "*,!test.files@*"));
-    assert!(failure(&pair.engine).contains(r#"set groups = "test.*,!test.files@*" for it"#));
+    assert!(failure(&pair.engine).contains(r#"set groups = "test.*,!test.files@*" for the [[peer]] bob"#));
+    pair.engine.peer(pair.bob.as_peer()).peer(Peer::new("carol", "127.0.0.1:1"));
+    assert!(failure(&pair.engine).contains("add a [[peer]] for carol"));
+    let daemon = pair.engine.without_peer("carol").daemon();
+    daemon.wait_until_ready();
+    pair.home.set("blobs.groups", "*").write_config();
+    assert!(failure(&pair.engine).contains("has changed since the node started"));
+    daemon.kill();
 
     pair.engine.set_path("home.node_config", &pair.bob.write_config().with_file_name("other.toml"));
     assert!(failure(&pair.engine).contains("set `node_config`"));

@@ -141,7 +141,8 @@ fn takes_sending_over_only_where_the_engine_can_log_in() {
 
 #[test]
 fn leaves_a_node_that_carries_files_the_groups_with_which_it_asks_for_them() {
-    let directory = directory_with(&format!("{NODE_TOML}groups = 'pictures.*'"));
+    let directory =
+        directory_with(&NODE_TOML.replace("enabled = true", "enabled = 'yes'\ngroups = 'pictures.*'"));
     fs::write(directory.path().join("node_key.vault"), "").unwrap();
 
     run_in(directory.path(), &["init"]).success();

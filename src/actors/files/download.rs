@@ -1,0 +1,60 @@
+//! Downloading files from one peer into the spool.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::wants::Answer;
+use crate::actors::peer::Peer;
+use crate::nntp::{BlobReply, Link, Mode, NntpError};
+use crate::protocol::BlobId;
+use crate::runtime::blocking;
+use crate::store::FileSpool;
+
+/// A connection for files, which all downloads from the peer share.
+#[derive(Clone)]
+pub(super) struct Downloader {
+    pub peer: Arc<Peer>,
+    link: Arc<Link>,
+    /// One failure ends all downloads. Each would otherwise wait out a silent peer in turn.
+    failed: CancellationToken,
+}
+
+impl Downloader {
+    /// Does not dial yet.
+    pub fn new(peer: Arc<Peer>) -> Self {
+        Self {
+            link: Arc::new(Link::new(peer.endpoint(Mode::Reader))),
+            peer,
+            failed: CancellationToken::new(),
+        }
+    }
+
+    pub async fn dial(&self) -> Result<(), NntpError> {
+        self.link.greeting().await.map(drop)
+    }
+
+    pub async fn download(&self, id: BlobId) -> Result<Answer, NntpError> {
+        let Some(reply) = self.failed.run_until_cancelled(self.link.blob(&id)).await else {
+            return Ok(Answer::Failed);
+        };
+        let peer = self.peer.clone();
+        Ok(match reply.inspect_err(|_| self.failed.cancel())? {
+            BlobReply::Content(content) => blocking(move || check_and_store(&peer, &id, &content)).await,
+            BlobReply::Later => Answer::Later,
+            BlobReply::Unknown => Answer::Lacks,
+        })
+    }
+}
+
+/// Blocks.
+fn check_and_store(peer: &Peer, id: &BlobId, content: &[u8]) -> Answer {
+    if BlobId::of(content) != *id {
+        peer.metrics.errors["protocol"].inc();
+        tracing::warn!(peer = peer.config.name, file = %id, "it sent other bytes than the file's");
+        return Answer::Lacks;
+    }
+    let stored = FileSpool(&peer.context.store).put_file(id, content);
+    let stored = stored.inspect_err(|error| tracing::warn!(file = %id, "not stored: {error}"));
+    stored.map_or(Answer::NotStored, |()| Answer::Fetched(content.len()))
+}
