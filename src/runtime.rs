@@ -39,16 +39,15 @@ pub fn spawned<T: Send + 'static>(
     joined(AbortOnDropHandle::new(tokio::spawn(work)))
 }
 
-/// Runs `serve` on each connection, for at most `most` at once. Dropping this closes them all.
+/// Runs `serve` on each connection. Dropping this closes them all.
 pub async fn serve_connections<F: Future<Output: Send> + Send + 'static>(
     socket: &TcpListener,
-    most: usize,
     serve: impl Fn(TcpStream) -> F,
 ) {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
-            accepted = socket.accept(), if connections.len() < most => {
+            accepted = socket.accept() => {
                 match accepted.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {
                     Ok(stream) => drop(connections.spawn(serve(stream))),
                     // The process is most likely out of file descriptors, and trying again at once would spin.

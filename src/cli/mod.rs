@@ -100,7 +100,7 @@ struct Usage(String);
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     logging::start(cli.log_format, if matches!(cli.command, Command::Run(_)) { "info" } else { "warn" });
-    let result = actix_rt::System::new().block_on(async {
+    let result = actix_rt::System::with_tokio_rt(runtime).block_on(async {
         match cli.command {
             Command::Init(options) => init::run(&options),
             Command::CheckConfig(options) => check_config::run(&options),
@@ -156,4 +156,15 @@ fn table(header: impl Into<Row>, rows: impl IntoIterator<Item: Into<Row>>) -> St
     let mut table = comfy_table::Table::new();
     table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
     table.trim_fmt()
+}
+
+/// One thread for the network, and a bounded pool for the disk and the checks, however many peers there are.
+fn runtime() -> tokio::runtime::Runtime {
+    let pool = 16 + std::thread::available_parallelism().map_or(1, usize::from);
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder
+        .enable_all()
+        .max_blocking_threads(pool)
+        .build()
+        .expect("the system gives a process its event queue")
 }

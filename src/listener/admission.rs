@@ -33,7 +33,8 @@ pub(super) struct Admission {
     rooms: Mutex<HashMap<Room, BTreeMap<u64, CancellationToken>>>,
     tickets: AtomicU64,
     stranger_places: usize,
-    rate: DefaultDirectRateLimiter,
+    /// The lock serves waiters in order. Cheap commands would otherwise take each token before a dear one has enough.
+    rate: tokio::sync::Mutex<DefaultDirectRateLimiter>,
     burst: NonZeroU32,
     pub large_requests: Arc<Semaphore>,
 }
@@ -53,7 +54,8 @@ impl Admission {
             rooms: Mutex::default(),
             tickets: AtomicU64::new(0),
             stranger_places: limits.reader_connections,
-            rate: DefaultDirectRateLimiter::direct(Quota::per_second(limits.reader_commands_per_second)),
+            rate: DefaultDirectRateLimiter::direct(Quota::per_second(limits.reader_commands_per_second))
+                .into(),
             burst: limits.reader_commands_per_second,
             large_requests: Arc::new(Semaphore::new(LARGE_REQUESTS)),
         }
@@ -76,10 +78,11 @@ impl Admission {
         else {
             return false;
         };
-        let must_wait = !matches!(self.rate.check_n(cost), Ok(Ok(())));
+        let rate = self.rate.lock().await;
+        let must_wait = !matches!(rate.check_n(cost), Ok(Ok(())));
         if must_wait {
             // It cannot fail, since the cost is no more than a burst.
-            let _ = self.rate.until_n_ready(cost).await;
+            let _ = rate.until_n_ready(cost).await;
         }
         must_wait
     }

@@ -18,7 +18,7 @@ pub async fn serve(handles: Handles, socket: &TcpListener) {
     let (admission, lists_no_state) = (Arc::new(Admission::new(&context.config.limits)), Default::default());
     let listener = Arc::new(Listener { peers, intake, feed, files, partial, admission, lists_no_state });
     // Admission limits the connections, in a way that leaves room for peers.
-    serve_connections(socket, usize::MAX, |stream| Session::new(&listener, stream).run()).await
+    serve_connections(socket, |stream| Session::new(&listener, stream).run()).await
 }
 
 impl Session {
@@ -65,7 +65,9 @@ impl Session {
         };
         self.check_standing(&request)?;
         self.context.metrics.listener_commands.inc();
-        self.charge(usize::from(!request.is_login())).await;
+        // Home collects files as a stranger, so `BLOB` is charged by its answer.
+        let is_free = request.is_login() || matches!(request, Request::Blob(_) | Request::Quit);
+        self.charge(usize::from(!is_free)).await;
         match request {
             _ if request.reads_home() && self.must_log_in().await? => self.out.line("480 log in first"),
             Request::Read(part, Selector::Id(id)) => {

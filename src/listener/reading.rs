@@ -126,9 +126,15 @@ impl Session {
         // The answer may take a while, and must not hold up those before it.
         self.out.flush().await?;
         // A peer that has logged in is an engine, which may be waiting for the same file from us.
-        match self.listener.files.blob(id, self.caller.is_stranger()).await? {
-            BlobAnswer::Content { content, is_free } => {
-                self.charge(if is_free { 0 } else { content.len() >> 10 }).await;
+        let answer = self.listener.files.blob(id, self.caller.is_stranger()).await?;
+        let cost = match &answer {
+            BlobAnswer::Content { is_free: true, .. } => 0,
+            BlobAnswer::Content { content, .. } => 1 + (content.len() >> 10),
+            BlobAnswer::Later | BlobAnswer::Unknown => 1,
+        };
+        self.charge(cost).await;
+        match answer {
+            BlobAnswer::Content { content, .. } => {
                 self.out.line(format_args!("226 {} {id}", content.len()));
                 self.out.flush().await?;
                 self.out.writer.write(&content).await?;

@@ -84,6 +84,22 @@ mod tests {
     }
 
     #[test]
+    fn an_excludes_that_is_too_costly_to_match_counts_as_not_stated() {
+        for (part, count, is_kept) in [
+            ("alt.binaries.pictures@ojxnju7u42qouipa", 1500, true),
+            ("alt.binaries.pictures@ojxnju7u42qouipa", 20_000, false),
+            ("alt.*", 2048, true),
+            ("alt.*", 2049, false),
+            ("*.binaries.*", 170, true),
+            ("*.binaries.*", 171, false),
+        ] {
+            let line = json!({ "policy": { "min_pow": 9, "excludes": vec![part; count].join(",") } });
+            let policy = NodeInfo::parse(line.to_string().as_bytes()).unwrap().policy;
+            assert_eq!((policy.min_pow, policy.excludes.is_nothing()), (9, !is_kept), "{count} of {part}");
+        }
+    }
+
+    #[test]
     fn keeps_what_is_readable() {
         let line =
             br#"{"key_bound":"all","new":1,"policy":{"min_pow":9,"max_size":"big","excludes":"a,,[,b"}}"#;

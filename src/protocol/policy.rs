@@ -7,6 +7,9 @@ use super::refusal::require;
 use super::{Article, GroupId, KeyBound, Kind, MAX_ARTICLE, MinRipe, Refusal, Wildmat};
 
 const ACCEPT: &str = "accept";
+/// The limits on a stated `excludes`: about 1,500 whole Group IDs, or 2,048 short prefixes.
+const EXCLUDES_BYTES: usize = 64 << 10;
+const EXCLUDES_COST: usize = 2048;
 
 /// A node's conditions. The default is that of a node with an empty configuration.
 ///
@@ -149,9 +152,15 @@ impl Policy {
     }
 }
 
-/// One stray comma in a peer's `excludes` must not hide the rest of its policy.
+/// One stray comma in a node's `excludes` must not hide the rest of its policy. A pattern that is too costly to match
+/// for each article counts as not stated, and the node then refuses those articles itself.
 fn lossy_wildmat<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Wildmat, D::Error> {
-    Ok(Wildmat::lossy(&String::deserialize(deserializer)?))
+    let text = String::deserialize(deserializer)?;
+    // Only a star that something follows makes the matching go back and try again.
+    let cost = |part: &str| if part.trim_end_matches('*').contains('*') { part.len() } else { 1 };
+    let is_affordable =
+        text.len() <= EXCLUDES_BYTES && text.split(',').map(cost).sum::<usize>() <= EXCLUDES_COST;
+    Ok(if is_affordable { Wildmat::lossy(&text) } else { Wildmat::nothing() })
 }
 
 /// Any word but `accept` refuses (UN-RFC 0022 §10).

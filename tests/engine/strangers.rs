@@ -1,8 +1,15 @@
 //! Logging in to the listener, and the limits on those who have not.
 
+use std::io::Write;
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
+
 use instep::protocol::SecretKey;
 
-use crate::support::{Author, Engine, Peer, Request, eventually};
+use crate::pair::Pair;
+use crate::support::{Author, Engine, PATIENCE, Peer, Request, eventually};
 
 #[test]
 fn only_the_right_key_or_password_makes_a_peer() {
@@ -96,4 +103,69 @@ fn an_idle_stranger_is_sent_away_and_an_idle_peer_is_not() {
     });
     assert!(stranger.try_send(&Request::line("DATE")).is_err());
     peer.command("DATE").expect(111);
+}
+
+#[test]
+fn a_dear_command_gets_its_turn_beside_readers_who_never_pause() {
+    let mut engine = Engine::embedded();
+    engine.set("limits.reader_commands_per_second", 5000);
+    let daemon = engine.daemon();
+    let (readers, is_done) = ([engine.stranger(), engine.stranger()], AtomicBool::new(false));
+    thread::scope(|scope| {
+        for mut reader in readers {
+            let (is_done, commands) = (&is_done, [(); 500].map(|()| Request::line("DATE")));
+            scope.spawn(move || {
+                while !is_done.load(Ordering::Relaxed) {
+                    reader.pipeline(&commands);
+                }
+            });
+        }
+        daemon
+            .wait_for_metric("instep_listener_turned_away_total", &[("reason", "rate")], |count| count > 0.0);
+        let listed = engine.stranger().try_send(&Request::line("NEWNEWS * 20200101 000000 GMT"));
+        is_done.store(true, Ordering::Relaxed);
+        listed.expect("an answer").expect(230);
+    });
+}
+
+#[test]
+fn one_check_of_the_index_serves_all_readers_who_waited_for_home() {
+    let mut pair = Pair::start_with(|pair| _ = pair.engine.take_calls().without_peer("bob"));
+    let link = pair.watch_home();
+    let daemon = pair.engine.daemon();
+    daemon.wait_until_ready();
+    let mut readers: Vec<_> = (0..200).map(|_| pair.engine.stranger()).collect();
+    // The index counts as current for a second.
+    thread::sleep(Duration::from_secs(1));
+    pair.home.freeze();
+    link.commands.clear();
+    let commands = daemon.metrics().get("instep_listener_commands_total", &[]).unwrap();
+    thread::scope(|scope| {
+        readers.iter_mut().for_each(|reader| _ = scope.spawn(|| reader.fingerprint()));
+        daemon.wait_for_metric("instep_listener_commands_total", &[], |count| count >= commands + 200.0);
+        pair.home.thaw();
+    });
+    let checks = link.commands.count("XUN-RECONCILE");
+    assert!((1..=10).contains(&checks), "{checks} checks");
+}
+
+#[test]
+fn clients_who_fall_silent_inside_a_request_do_not_close_the_repair_endpoint() {
+    let mut engine = Engine::embedded();
+    let port = engine.serve_repairs();
+    let daemon = engine.daemon();
+    daemon.wait_until_ready();
+    let begin = |request: &str| {
+        let mut client = TcpStream::connect(port.address()).unwrap();
+        client.set_read_timeout(Some(PATIENCE)).unwrap();
+        client.write_all(request.as_bytes()).unwrap();
+        client
+    };
+    let unfinished =
+        "POST /negentropy HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: 99\r\n\r\n{";
+    let _silent: Vec<_> = (0..100).map(|_| begin(unfinished)).collect();
+
+    let answer = std::io::read_to_string(begin("GET /.well-known/freedback HTTP/1.0\r\n\r\n")).unwrap();
+
+    assert!(answer.starts_with("HTTP/1.0 200"), "{answer}");
 }

@@ -60,5 +60,5 @@ pub use report::{PeerReport, Report};
 pub use scripted::{Answer, ScriptedPeer};
 pub use socks::OnionProxy;
 pub use tools::program;
-pub use wait::{eventually, wait_for};
+pub use wait::{PATIENCE, eventually, wait_for};
 pub use wire::{Reply, Request};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -21,7 +21,6 @@ use crate::protocol::Wildmat;
 use crate::repair::{Digest, Message, Round, Timeline, TooMuchWork, respond};
 use crate::runtime::blocking;
 
-const LARGEST_REQUEST: usize = 2 << 20;
 const LONGEST_TARGET: usize = 4096;
 const CONNECTIONS: usize = 32;
 /// Requests that are worked on at once. The others wait.
@@ -50,7 +49,6 @@ pub(crate) async fn serve(inventory: Inventory, socket: &TcpListener) {
         .route(WELL_KNOWN, get(Json(well_known)))
         .route(ROUND, post(|served: Served, Json(round)| work(served, |inventory| answer(inventory, round))))
         .route(BY_ID, post(|served: Served, Json(ids)| work(served, |inventory| page(inventory, ids))))
-        .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
         .with_state((inventory, Arc::new(Semaphore::new(WORKERS))));
     crate::http::serve(routes, socket, CONNECTIONS, timeout).await
 }
