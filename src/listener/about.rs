@@ -27,7 +27,7 @@ const RELAYED: [&str; 7] =
 const HELP: &str = "\
     For anyone: ARTICLE AUTHINFO BLOB BODY CAPABILITIES DATE GROUP HDR HEAD HELP MODE NEWNEWS QUIT STAT\r\n  \
     LIST HEADERS, LIST UNSEENET.NODEINFO, XUN-MANIFESTS XUN-PEER XUN-PEER-PROOF XUN-RECONCILE\r\n\
-    For peers: CHECK IHAVE TAKETHIS\r\n";
+    For peers: CHECK COMPRESS IHAVE TAKETHIS\r\n";
 
 fn label(line: &str) -> &str {
     line.split(' ').next().unwrap_or_default()
@@ -36,10 +36,11 @@ fn label(line: &str) -> &str {
 impl Session {
     pub(super) async fn capabilities(&mut self) -> Result<(), End> {
         let terms = self.context.home.terms().await?;
+        let compress = if self.may_compress() { "COMPRESS DEFLATE\r\n" } else { "" };
         if terms.network.trusts_addresses() {
             let [for_strangers, for_peers] = PLAIN;
             let lines = if self.caller.is_stranger() { for_strangers } else { for_peers };
-            self.out.block("101 capabilities follow", lines.as_bytes());
+            self.out.block("101 capabilities follow", [lines, compress].concat().as_bytes());
             return Ok(());
         }
         let policy = &terms.info.policy;
@@ -57,7 +58,7 @@ impl Session {
             "UNSEENET-MAXSIZE {}\r\nUNSEENET-MINPOW {}\r\nUNSEENET-MINRIPE {}\r\n",
             policy.max_size, policy.min_pow, policy.min_ripe
         );
-        self.out.block("101 capabilities follow", (lines + &limits).as_bytes());
+        self.out.block("101 capabilities follow", (lines + &limits + compress).as_bytes());
         Ok(())
     }
 

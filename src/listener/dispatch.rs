@@ -105,6 +105,7 @@ impl Session {
             Request::Reconcile => self.reconcile().await?,
             Request::Manifests => self.manifests().await?,
             Request::Blob(id) => self.blob(&id).await?,
+            Request::Compress(is_deflate) => self.compress(is_deflate).await?,
             Request::Peer(key) => self.challenge(key).await,
             Request::PeerProof(proof) => self.log_in_by_key(&proof).await?,
             Request::User(name) => self.name_user(name),

@@ -48,6 +48,8 @@ pub enum Request {
     Group(Option<GroupId>),
     Read(Part, Selector),
     Blob(BlobId),
+    /// Whether the algorithm named is `DEFLATE`.
+    Compress(bool),
     IHave(MessageId),
     Check(MessageId),
     /// Its article follows even if the Message-ID is malformed.
@@ -104,6 +106,7 @@ impl Request {
             ("NEWNEWS", _) => new_news(arguments),
             ("GROUP", _) => arguments.first().map(|group| Self::Group(GroupId::parse(group))),
             ("BLOB", _) => arguments.first().and_then(|id| BlobId::parse(id)).map(Self::Blob),
+            ("COMPRESS", _) => (arguments.len() == 1).then_some(Self::Compress(keyword == "DEFLATE")),
             ("MODE" | "AUTHINFO", _) => None,
             _ => Some(Self::Unknown),
         };

@@ -176,6 +176,26 @@ impl Session {
         Ok(())
     }
 
+    /// Only peers may compress, since each such connection takes a third of a megabyte.
+    pub fn may_compress(&self) -> bool {
+        matches!(self.caller, Caller::Peer(_)) && !self.reader.is_inflating()
+    }
+
+    /// `COMPRESS` (RFC 8054 §2.2).
+    pub async fn compress(&mut self, is_deflate: bool) -> Result<(), End> {
+        match (self.may_compress(), is_deflate) {
+            (false, _) => self.out.line("502 compression is for peers, once"),
+            (true, false) => self.out.line("503 only DEFLATE"),
+            (true, true) => {
+                self.out.line("206 compressing");
+                self.out.flush().await?;
+                self.reader.inflate();
+                self.out.writer.deflate();
+            }
+        }
+        Ok(())
+    }
+
     /// The most bytes of an article that are read into memory.
     pub fn article_limit(&self) -> usize {
         self.context.largest_article() + 1024

@@ -9,6 +9,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::acks::Acks;
+use super::compression::{Deflater, Inflater};
 use super::framing::{Frames, Framing, Piece, TooLarge};
 use super::{NntpError, Socket};
 
@@ -51,10 +52,19 @@ impl Connection {
                 frames: Frames::default(),
                 read_size: 4096,
                 acks: None,
+                inflater: None,
                 timeout,
                 received,
             },
-            writer: Writer { output, timeout, sent, framing: Framing::default() },
+            writer: Writer { output, deflater: None, timeout, sent, framing: Framing::default() },
+        }
+    }
+
+    /// Takes in the reply to `COMPRESS DEFLATE`, which was the last command sent.
+    pub(super) fn compress_if(&mut self, code: u16) {
+        if code == 206 {
+            self.reader.inflate();
+            self.writer.deflate();
         }
     }
 
@@ -69,6 +79,7 @@ pub struct Reader {
     input: Input,
     frames: Frames,
     read_size: usize,
+    inflater: Option<Box<Inflater>>,
     pub(super) acks: Option<Acks>,
     received: Option<IntCounter>,
     /// The read timeout.
@@ -95,6 +106,15 @@ impl Reader {
 
     pub fn set_framing(&mut self, framing: Framing) {
         self.frames.framing = framing;
+    }
+
+    /// Inflates all that has not been read yet. Every limit then counts inflated bytes.
+    pub fn inflate(&mut self) {
+        self.inflater = Some(Inflater::new(self.frames.buffer.split()).into());
+    }
+
+    pub fn is_inflating(&self) -> bool {
+        self.inflater.is_some()
     }
 
     /// The next piece of a block of any length.
@@ -138,9 +158,23 @@ impl Reader {
         }
     }
 
+    /// Adds to the unread bytes, and returns how many. It is cancel-safe.
     async fn fill(&mut self) -> Result<usize, NntpError> {
+        loop {
+            let Some(inflater) = &mut self.inflater else { return self.receive().await };
+            // A few bytes can inflate without end, or to nothing, so other tasks get their turn in between.
+            tokio::task::consume_budget().await;
+            match inflater.inflate(&mut self.frames.buffer, self.read_size)? {
+                0 => self.receive().await?,
+                count => return Ok(count),
+            };
+        }
+    }
+
+    async fn receive(&mut self) -> Result<usize, NntpError> {
         self.acks.iter().for_each(Acks::acknowledge_at_once);
-        let buffer = &mut self.frames.buffer;
+        let buffer =
+            self.inflater.as_mut().map_or(&mut self.frames.buffer, |inflater| &mut inflater.received);
         if buffer.capacity() - buffer.len() < self.read_size / 4 {
             buffer.reserve(self.read_size);
         }
@@ -154,6 +188,7 @@ impl Reader {
 
 pub struct Writer {
     output: Output,
+    deflater: Option<Box<Deflater>>,
     sent: Option<IntCounter>,
     /// The framing that the other side expects.
     pub framing: Framing,
@@ -162,8 +197,15 @@ pub struct Writer {
 }
 
 impl Writer {
+    /// Deflates all that is written from now on.
+    pub fn deflate(&mut self) {
+        self.deflater = Some(Deflater::new().into());
+    }
+
     pub async fn write(&mut self, bytes: &[u8]) -> Result<(), NntpError> {
         for part in bytes.chunks(64 << 10) {
+            let deflated = self.deflater.as_mut().map(|deflater| deflater.deflate(part)).transpose()?;
+            let part = deflated.as_deref().unwrap_or(part);
             let written = timeout(self.timeout, async {
                 self.output.write_all(part).await.and(self.output.flush().await)
             });

@@ -1,6 +1,6 @@
 //! Opening a connection: greeting, capabilities, login, and what the server says of itself.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::acks::Acks;
 use super::framing::{Framing, lines};
@@ -9,6 +9,8 @@ use crate::protocol::{Challenge, MAX_ARTICLE, Network, NodeInfo, Policy, PublicK
 use crate::reconcile::Scope;
 
 const SMALL_BLOCK: usize = 1 << 20;
+/// A server that answers sooner is on this machine or its local network, where compressing only costs time.
+const FAR: Duration = Duration::from_millis(20);
 
 /// A server and all that it takes to talk to it.
 #[derive(Clone)]
@@ -26,6 +28,8 @@ pub struct Endpoint {
     pub network: Option<Network>,
     /// The most bytes in an article that we take from it.
     pub largest_article: usize,
+    /// Whether to ask for compression, if the server is far away.
+    pub compresses: bool,
 }
 
 /// Ways of logging in. With neither, we are a reader.
@@ -156,6 +160,7 @@ impl Endpoint {
             mode: Mode::Reader,
             network: None,
             largest_article: MAX_ARTICLE,
+            compresses: false,
         }
     }
 
@@ -182,22 +187,25 @@ impl Endpoint {
     /// Connects and logs in, in three round trips where no password is needed.
     pub async fn open(&self) -> Result<(Connection, Greeting), NntpError> {
         match self.open_asking(true).await? {
-            // Retry a peer without asking for node information. Home's policy is required.
+            // Retry a peer without asking for node information or compression. Home's policy is required.
             Err(NntpError::Closed) if self.network.is_some() => self.open_asking(false).await?,
             opened => opened,
         }
     }
 
-    /// The inner error comes from the last batch of commands, which may ask for node information.
+    /// The inner error comes from the last batch of commands, which may ask for those extras.
     async fn open_asking(
         &self,
-        asks_for_info: bool,
+        asks_for_extras: bool,
     ) -> Result<Result<(Connection, Greeting), NntpError>, NntpError> {
         let (mut connection, acks) = self.greet().await?;
         // A server at its connection limit answers only these commands before a login.
         let mut opening = vec![Capabilities::command()];
         opening.extend(self.credentials.key.iter().map(|(key, _)| Command::new("XUN-PEER", key.public())));
+        let asked_at = Instant::now();
         let opening = connection.converse(&opening).await?;
+        let compress = (self.compresses && asks_for_extras && asked_at.elapsed() >= FAR)
+            .then(|| Command::new("COMPRESS", "DEFLATE"));
         let offered = Capabilities::from_reply(&opening[0]);
         let network = offered.network().or(self.network).unwrap_or(Network::Plain);
         if self.network.is_some_and(|expected| expected != network) {
@@ -206,6 +214,10 @@ impl Endpoint {
         if network == Network::Plain {
             connection.reader.acks = acks;
             let greeting = self.enter_mode(&mut connection, &offered).await?;
+            if let Some(compress) = compress.filter(|_| greeting.capabilities.has("COMPRESS")) {
+                let code = connection.ask(compress).await?.code;
+                connection.compress_if(code);
+            }
             connection.set_framing(greeting.capabilities.plain_framing());
             return Ok(Ok((connection, greeting)));
         }
@@ -219,21 +231,25 @@ impl Endpoint {
             logged_in = logged_in || log_in_by_password(&mut connection, user, password).await?;
         }
 
+        // A server lists `COMPRESS` only after the login, and waiting for that list would cost a round trip.
+        let compress = compress.filter(|_| logged_in || proof.is_some());
         let questions = [
             proof,
             Some(Capabilities::command()),
             (self.mode == Mode::Reader).then(|| Command::new("DATE", "")),
-            (asks_for_info && offered.has("UNSEENET-NODEINFO"))
+            (asks_for_extras && offered.has("UNSEENET-NODEINFO"))
                 .then(|| Command::new("LIST", "UNSEENET.NODEINFO").with_block(215, SMALL_BLOCK)),
             offered.has("STREAMING").then(|| Command::new("MODE", "STREAM")),
+            compress,
         ];
         let mut replies =
             match connection.converse(&questions.iter().flatten().cloned().collect::<Vec<_>>()).await {
                 Ok(replies) => replies.into_iter(),
                 Err(error) => return Ok(Err(error)),
             };
-        let [proof, capabilities, date, info, stream] =
+        let [proof, capabilities, date, info, stream, compress] =
             questions.map(|asked| asked.and_then(|_| replies.next()).unwrap_or_default());
+        connection.compress_if(compress.code);
         let capabilities = Capabilities::from_reply(&capabilities);
         let info = node_info(&info, &capabilities);
         let greeting = Greeting {

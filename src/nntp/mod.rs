@@ -5,6 +5,7 @@ mod address;
 mod answers;
 mod client;
 mod command;
+mod compression;
 mod connection;
 mod error;
 pub mod framing;

@@ -8,6 +8,7 @@ mod answering;
 mod checking;
 mod clocked;
 mod command_line;
+mod compression;
 mod daemon;
 mod declined;
 mod demo;

@@ -1,7 +1,9 @@
 //! A record of the commands that clients sent through a proxy.
 
+use std::io::Write;
 use std::sync::Arc;
 
+use flate2::write::DeflateDecoder;
 use parking_lot::Mutex;
 
 use super::articles::Article;
@@ -68,15 +70,25 @@ pub struct Tap {
     commands: Commands,
     line: Vec<u8>,
     in_block: bool,
+    has_asked_to_compress: bool,
+    inflater: Option<DeflateDecoder<Vec<u8>>>,
 }
 
 impl Tap {
     pub fn new(commands: Commands) -> Self {
-        Self { commands, line: Vec::new(), in_block: false }
+        Self { commands, line: Vec::new(), in_block: false, has_asked_to_compress: false, inflater: None }
     }
 
     pub fn feed(&mut self, chunk: &[u8]) {
-        for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
+        // The client waits for the answer, so the next chunk shows what that was.
+        if std::mem::take(&mut self.has_asked_to_compress) && !chunk.is_ascii() {
+            self.inflater = Some(DeflateDecoder::new(Vec::new()));
+        }
+        let inflated = self.inflater.as_mut().map(|inflater| {
+            inflater.write_all(chunk).and_then(|()| inflater.flush()).expect("a client's DEFLATE stream");
+            std::mem::take(inflater.get_mut())
+        });
+        for piece in inflated.as_deref().unwrap_or(chunk).split_inclusive(|&byte| byte == b'\n') {
             self.line.extend(piece);
             if piece.ends_with(b"\n") {
                 self.end_line();
@@ -93,6 +105,7 @@ impl Tap {
             self.in_block = true;
         } else {
             self.in_block = block_follows(&line);
+            self.has_asked_to_compress = word(&line, 0) == "COMPRESS";
             self.commands.record(line.trim_end());
         }
         self.line.clear();

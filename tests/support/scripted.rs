@@ -84,7 +84,11 @@ fn serve(
         } else {
             Request::read(&mut reader).inspect(|request| commands.record(&request.line))?
         };
-        let reply = match script(&request, &mut server) {
+        let answer = match request.verb() {
+            "COMPRESS" => Answer::Reply(Reply::line("503 a script reads only plain text")),
+            _ => script(&request, &mut server),
+        };
+        let reply = match answer {
             Answer::Relay => server.try_send(&request)?,
             Answer::Reply(reply) => reply,
             Answer::Raw(mut octets) => {

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::wants::Answer;
 use crate::actors::peer::Peer;
-use crate::nntp::{BlobReply, Link, Mode, NntpError};
+use crate::nntp::{BlobReply, Endpoint, Link, Mode, NntpError};
 use crate::protocol::BlobId;
 use crate::runtime::blocking;
 use crate::store::FileSpool;
@@ -23,11 +23,9 @@ pub(super) struct Downloader {
 impl Downloader {
     /// Does not dial yet.
     pub fn new(peer: Arc<Peer>) -> Self {
-        Self {
-            link: Arc::new(Link::new(peer.endpoint(Mode::Reader))),
-            peer,
-            failed: CancellationToken::new(),
-        }
+        // Most files are compressed or encrypted already.
+        let link = Arc::new(Link::new(Endpoint { compresses: false, ..peer.endpoint(Mode::Reader) }));
+        Self { link, peer, failed: CancellationToken::new() }
     }
 
     pub async fn dial(&self) -> Result<(), NntpError> {

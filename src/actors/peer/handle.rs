@@ -170,6 +170,7 @@ impl Peer {
             mode,
             network: terms.map(|terms| terms.network),
             largest_article: context.largest_article(),
+            compresses: true,
             proxy: config.proxy.clone(),
             credentials: Credentials {
                 key: config.key.map(|key| (context.keys.identity.clone(), Trusted::Only(key))),

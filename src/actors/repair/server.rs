@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use data_encoding::BASE64;
+use futures::executor::block_on;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -47,23 +49,31 @@ pub(crate) async fn serve(inventory: Inventory, socket: &TcpListener) {
     let well_known = json!({ "protocol": "freedback/1", "version": env!("CARGO_PKG_VERSION"), "capabilities": [CAPABILITY] });
     let routes = Router::new()
         .route(WELL_KNOWN, get(Json(well_known)))
-        .route(ROUND, post(|served: Served, Json(round)| work(served, |inventory| answer(inventory, round))))
-        .route(BY_ID, post(|served: Served, Json(ids)| work(served, |inventory| page(inventory, ids))))
+        .route(ROUND, post(|served: Served, request: Request| work(served, request, answer)))
+        .route(BY_ID, post(|served: Served, request: Request| work(served, request, page)))
         .with_state((inventory, Arc::new(Semaphore::new(WORKERS))));
     crate::http::serve(routes, socket, CONNECTIONS, timeout).await
 }
 
+/// A request is parsed only once it has a worker, and off the network thread, since that takes many times its size.
+///
 /// Work on the store cannot be called off, so it keeps its worker even if the client goes away.
-async fn work<T: Serialize, F>(
+async fn work<R: DeserializeOwned + Send + 'static, T: Serialize + 'static, F>(
     State((inventory, workers)): Served,
-    work: impl FnOnce(Inventory) -> F,
+    request: Request,
+    work: fn(Inventory, R) -> F,
 ) -> Response
 where
     F: Future<Output = Result<T, Unserved>> + Send + 'static,
 {
-    let (worker, work) = (workers.acquire_owned().await, work(inventory));
+    let worker = workers.acquire_owned().await;
     let answer = tokio::spawn(async move {
         let _worker = worker;
+        // The body is in memory, so this waits for nothing.
+        let work = match blocking(|| block_on(Json::from_request(request, &()))).await {
+            Ok(Json(request)) => work(inventory, request),
+            Err(rejection) => return rejection.into_response(),
+        };
         let (status, error) = match work.await {
             Ok(answer) => return Json(answer).into_response(),
             Err(error @ Unserved::TooMuchWork(_)) => (StatusCode::UNPROCESSABLE_ENTITY, error),

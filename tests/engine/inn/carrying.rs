@@ -144,3 +144,19 @@ fn an_innd_throttled_in_mid_transfer_loses_nothing() {
     home.control(&["go", "test"]);
     eventually("home has every article", || lacking() == 0);
 }
+
+#[test]
+fn articles_from_a_distant_nnrpd_come_compressed() {
+    let (mut engine, home, bob) = pair();
+    let articles = plain_articles(0..600);
+    bob.load(&articles);
+    let link = Link::shaped(bob.address(), crate::compression::FAR);
+    engine.peer(bob.as_peer().at(link.address()));
+
+    engine.sync();
+
+    assert!(home.holds(&articles));
+    assert_eq!((link.commands.count("COMPRESS"), link.commands.count("ARTICLE")), (1, articles.len()));
+    let bytes = articles.iter().map(|article| article.bytes.len() as u64).sum::<u64>();
+    assert!(link.bytes_to_client() < bytes / 2, "{} for {bytes}", link.bytes_to_client());
+}
