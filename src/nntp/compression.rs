@@ -8,7 +8,7 @@ use flate2::{Compression, Decompress, FlushDecompress, Status};
 
 use super::NntpError;
 
-/// Higher levels take twice the time of the network thread for a few percent of the bytes.
+/// The level is low, since the network thread does this work.
 const LEVEL: u32 = 2;
 
 pub(super) struct Deflater(DeflateEncoder<Vec<u8>>);

@@ -25,9 +25,10 @@ impl IndexPages {
         let tree = store.tree("index")?;
         let part = |first_byte: u8| {
             let start = [first_byte];
-            let pages = walk(&tree, start, |key| key.starts_with(&start))
-                .map(|page| store.guarded(|| decode::<Vec<Item>>(&page?.1)));
-            Ok::<Index, StoreError>(pages.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+            let pages =
+                || walk(&tree, start, |key| key.starts_with(&start)).map(|page| decode(&page?.1)).collect();
+            let pages: Vec<Vec<Item>> = store.guarded(pages)?;
+            Ok::<Index, StoreError>(pages.into_iter().flatten().collect())
         };
         let index =
             (0..=u8::MAX).into_par_iter().map(part).try_reduce(Index::default, |a, b| Ok(a.merge(b)))?;

@@ -100,13 +100,18 @@ impl Files {
             return Ok(());
         }
         let watch = async move |actor: &mut FilesActor| {
+            // Only home can tell whether a cancel is valid, so a held article is put to it at once.
+            let mut hurried = withdrawn.clone();
             for (article, group, files) in &named {
                 let naming = Naming { article, group, source: source.as_deref() };
                 files.iter().for_each(|file| actor.wants.watch(file, naming));
+                if source.is_none() && actor.held.get(article).is_some() {
+                    files.iter().for_each(|file| actor.wants.leave_to_home(&file.id));
+                    hurried.insert(article.clone());
+                }
             }
-            if !withdrawn.is_empty() {
-                // Only home can tell whether a cancel is valid, so a held article is put to it at once.
-                actor.held.hurry(&HashSet::new(), &withdrawn);
+            if !hurried.is_empty() {
+                actor.held.hurry(&HashSet::new(), &hurried);
                 actor.wants.look_soon(&withdrawn);
                 actor.advance().await;
             }

@@ -202,6 +202,15 @@ impl Wants {
         }
     }
 
+    /// Stops the search for a file whose article home has got from a peer itself, since home asks there first.
+    pub fn leave_to_home(&mut self, id: &BlobId) {
+        let Some(file) = self.files.get_mut(id) else { return };
+        (file.source, file.is_given_up) = (None, true);
+        if file.stage == Stage::Queued && file.place.0 != Priority::AskedByHome {
+            self.set_stage(id, Stage::Idle);
+        }
+    }
+
     /// Counts a time that the file was served, and returns how many came before.
     pub fn count_serving(&mut self, id: &BlobId) -> u8 {
         self.files.get_mut(id).map_or(u8::MAX, |file| {

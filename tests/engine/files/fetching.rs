@@ -287,3 +287,24 @@ fn a_spool_that_cannot_be_written_holds_no_post_back() {
 
     eventually("home gets the file by itself", || pair.home.client().has_file(&file));
 }
+
+#[test]
+fn files_are_left_to_home_once_it_gets_their_posts_by_itself() {
+    let mut pair = pair_with_files(|pair| {
+        // As after `init`, home asks the engine last.
+        pair.home.peer(pair.bob.as_peer().set("pull", "")).peer(pair.engine.as_peer().set("pull", ""));
+    });
+    let (link, group) = (Link::shaped(pair.bob.address(), at_rate(20_000)), group("test.files"));
+    pair.engine.peer(pair.bob.as_peer().at(link.address()));
+    pair.bob.post(&group);
+    let posts = pair.bob.post_files(&group, 0..10, 1_000_000);
+    let daemon = pair.engine.daemon();
+    daemon.wait_for_metric("instep_articles_awaiting_files", &[], |count| count == 10.0);
+
+    pair.home.load(posts.iter().map(|(post, _)| post));
+
+    daemon.wait_for_metric("instep_articles_awaiting_files", &[], |count| count == 0.0);
+    assert_eq!(daemon.metrics().get("instep_files", &[("state", "wanted")]), Some(0.0));
+    eventually("home has the files", || pair.home.count_files(&posts) == 10);
+    assert!(link.commands.count("BLOB") <= 2);
+}
