@@ -1,8 +1,9 @@
 //! What the engine reads in the `node.toml` that home runs with. The node states none of it over NNTP.
 
 use std::path::Path;
+use std::str::FromStr;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use toml::Value;
 
 use super::{ConfigError, PeerConfig, line_at};
@@ -27,8 +28,10 @@ struct Blobs {
 #[serde(default)]
 pub struct NodePeer {
     name: String,
-    address: String,
-    key: String,
+    #[serde(deserialize_with = "if_readable")]
+    address: Option<Address>,
+    #[serde(deserialize_with = "if_readable")]
+    key: Option<PublicKey>,
     groups: Pattern,
 }
 
@@ -38,9 +41,14 @@ impl NodePeer {
         &self.groups.0
     }
 
-    pub fn address(&self) -> Option<Address> {
-        self.address.parse().ok()
+    pub fn address(&self) -> Option<&Address> {
+        self.address.as_ref()
     }
+}
+
+/// Parses a text once, since the peers are compared for every post.
+fn if_readable<'de, D: Deserializer<'de>, T: FromStr>(deserializer: D) -> Result<Option<T>, D::Error> {
+    Ok(String::deserialize(deserializer)?.parse().ok())
 }
 
 /// A wildmat as the node reads it: it refuses none, and a missing one is `*`.
@@ -83,15 +91,15 @@ impl NodeConfig {
     pub fn peer(&self, peer: &PeerConfig) -> Option<&NodePeer> {
         let is_the_same = |listed: &&NodePeer| {
             listed.name == peer.name
-                || peer.key.is_some_and(|key| listed.key.parse() == Ok(key))
-                || listed.address().as_ref() == Some(&peer.address)
+                || peer.key.is_some_and(|key| listed.key == Some(key))
+                || listed.address() == Some(&peer.address)
         };
         self.peer.iter().find(is_the_same)
     }
 
     /// The node's `[[peer]]` for the engine with this key.
     pub fn engine(&self, key: PublicKey) -> Option<&NodePeer> {
-        self.peer.iter().find(|listed| listed.key.parse() == Ok(key))
+        self.peer.iter().find(|listed| listed.key == Some(key))
     }
 
     /// Whether the node sends this group to the peer itself. None stands for any group.

@@ -65,9 +65,7 @@ pub(super) async fn hold(
             to_hold.push((article.clone(), wanted));
         }
     }
-    let ids: Vec<_> = to_hold.iter().map(|(article, _)| article.id().clone()).collect();
-    let are_held = files.hold(to_hold, peer, was_pushed, policy.stated).await?;
-    let held: HashSet<_> = ids.into_iter().zip(are_held).filter(|it| it.1).map(|it| it.0).collect();
+    let held = files.hold(to_hold, peer, was_pushed, policy.stated).await?;
     let (entries, now) = (held.clone().into_iter().map(|id| (id, ())), context.clock.now());
     let waiting = move |entry: Option<Entry>, id, ()| {
         Some(entry.unwrap_or_else(|| Entry::queued(id, now, now)).after_try(Reason::AwaitsFiles, now, None))

@@ -1,5 +1,6 @@
 //! The files actor, which owns the held articles, the wanted files, the spool and a connection to each supplier.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use tokio::sync::watch;
@@ -35,12 +36,6 @@ pub(super) struct Wiring {
     pub fetch_bell: Bell,
     /// Changes whenever a search may have ended.
     pub progress: watch::Sender<()>,
-}
-
-/// An article that is to wait for these files.
-pub(crate) struct ToHold {
-    pub article: Article,
-    pub files: Vec<Blob>,
 }
 
 pub(super) struct FilesActor {
@@ -120,17 +115,17 @@ impl FilesActor {
         }
     }
 
-    /// Holds a peer's articles, as far as there is room. Returns whether each is held.
+    /// Holds a peer's articles, as far as there is room. Returns the IDs of those that are held.
     pub async fn hold(
         &mut self,
-        articles: Vec<ToHold>,
+        articles: Vec<(Article, Vec<Blob>)>,
         source: &str,
         was_pushed: bool,
         policy: BlobPolicy,
-    ) -> Vec<bool> {
-        let ids: Vec<_> = articles.iter().map(|it| it.article.id().clone()).collect();
+    ) -> HashSet<MessageId> {
+        let mut ids: HashSet<_> = articles.iter().map(|(article, _)| article.id().clone()).collect();
         let (mut to_store, now) = (Vec::new(), self.now());
-        for ToHold { article, mut files } in articles {
+        for (article, mut files) in articles {
             let (id, size) = (article.id().clone(), article.raw().len());
             if let Some(sequence) = self.held.next_sequence(size).filter(|_| self.held.get(&id).is_none()) {
                 if !self.daily_use.charge(&policy, &article, files.iter().map(|file| file.size).sum(), now) {
@@ -153,7 +148,8 @@ impl FilesActor {
             tracing::warn!(article = %id, "it goes to home without waiting for its files: {error}");
             self.held.remove(&id, &mut self.wants);
         }
-        ids.iter().map(|id| self.held.get(id).is_some()).collect()
+        ids.retain(|id| self.held.get(id).is_some());
+        ids
     }
 
     /// Ends the hold of articles that home has judged, or whose copy is lost.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use super::actor::{FilesActor, ToHold, Wiring};
+use super::actor::{FilesActor, Wiring};
 use super::names::NamesActor;
 use super::wants::{File, Naming, Stage};
 use crate::actors::announce::{Origin, Subscriber};
@@ -119,15 +119,14 @@ impl Files {
         self.ask(watch).await
     }
 
-    /// Holds a peer's articles until these files are at hand. Returns whether each is held.
+    /// Holds a peer's articles until these files are at hand. Returns the IDs of those that are held.
     pub async fn hold(
         &self,
         articles: Vec<(Article, Vec<Blob>)>,
         peer: &Peer,
         was_pushed: bool,
         policy: BlobPolicy,
-    ) -> Result<Vec<bool>, Failure> {
-        let articles = articles.into_iter().map(|(article, files)| ToHold { article, files }).collect();
+    ) -> Result<HashSet<MessageId>, Failure> {
         let source = peer.config.name.clone();
         self.ask(async move |actor| actor.hold(articles, &source, was_pushed, policy).await).await
     }

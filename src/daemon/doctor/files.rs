@@ -134,7 +134,7 @@ impl SetUp {
         } else {
             let remedy = self.remedy(format!("unless both reach it, set address = \"{address}\""));
             let finding = format!("home has another address for {name} than the engine");
-            (listed.address().as_ref() != Some(address)).then(|| Check::warning(FILES, finding, remedy))
+            (listed.address() != Some(address)).then(|| Check::warning(FILES, finding, remedy))
         }
     }
 
