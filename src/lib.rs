@@ -18,6 +18,10 @@ pub mod runtime;
 
 #[cfg(feature = "engine")]
 #[doc(hidden)]
+pub mod memory;
+
+#[cfg(feature = "engine")]
+#[doc(hidden)]
 pub mod http;
 
 #[cfg(feature = "engine")]

@@ -3,22 +3,29 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use data_encoding::BASE32_NOPAD;
 use instep::reconcile::Item;
 use instep::runtime::Clock;
 use instep::sample::Recipe;
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use crate::support::{Article, Client, Daemon, Engine, Node, Peer, program};
+use crate::support::{Article, Client, Daemon, Engine, Node, Peer, program, wait_for};
 
 pub const PASSWORD: &str = "benchmark";
 /// Manifests are renewed after 185 days or so, and some owners stay away for longer.
 pub const MAX_AGE_DAYS: u16 = 545;
 const KINDS: usize = 3;
+/// Logins that a [`Seed`] has beside the one named `instep`.
+const LOGINS: usize = 50;
+pub const PATIENCE: Duration = Duration::from_secs(3600);
 
 /// The path of a kept input, which `make` creates the first time.
 pub fn kept(name: &str, make: impl FnOnce(&Path)) -> PathBuf {
+    static MAKING: Mutex<()> = Mutex::new(());
+    let _making = MAKING.lock();
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/bench");
     let (path, unfinished) = (directory.join(name), directory.join(format!("{name}.part")));
     // Manifests expire, so an input is made anew after a while.
@@ -75,14 +82,20 @@ pub struct Seed {
 
 impl Seed {
     pub fn start(manifests: usize) -> Self {
+        Self::start_with(manifests, &mut mirror())
+    }
+
+    /// Takes over `engine` with its settings.
+    pub fn start_with(manifests: usize, engine: &mut Engine) -> Self {
         let manifests = manifests.next_multiple_of(KINDS);
         let store = kept(&format!("store-{manifests}"), |path| {
             generate(mirror().set_path("data_dir", path), manifests, 1)
         });
-        let mut engine = mirror();
+        let mut engine = std::mem::replace(engine, Engine::new());
         run(Command::new("cp").arg("-a").arg(store.join("state")).arg(engine.path("data")));
         let client = Peer::new("instep", engine.address()).set("password", PASSWORD).passive();
-        engine.listen().peer(client);
+        engine.listen().peer(client.clone());
+        (0..LOGINS).for_each(|number| _ = engine.peer(client.clone().set("name", format!("login{number}"))));
         // So that the strangers' limits are not what is measured.
         engine.set("limits.reader_commands_per_second", 1_000_000_000);
         let daemon = engine.daemon();
@@ -94,9 +107,27 @@ impl Seed {
         Peer::new(name, self.engine.address()).set("password", PASSWORD)
     }
 
+    /// The same store as several peers, each with a login of its own.
+    pub fn as_peers(&self, count: usize) -> impl Iterator<Item = Peer> {
+        (0..count).map(|number| self.as_peer(&format!("seed{number}")).set("user", format!("login{number}")))
+    }
+
     pub fn client(&self) -> Client {
         Client::connect(self.engine.address())
     }
+}
+
+/// A daemon that has made its first pass over all its peers.
+pub fn filled(engine: &Engine, peers: usize) -> Daemon {
+    let daemon = engine.daemon();
+    wait_for("every peer has been pulled", PATIENCE, || {
+        std::thread::sleep(Duration::from_millis(100));
+        let pulled =
+            daemon.metrics().get("instep_pull_last_success_timestamp_seconds", &[]).unwrap_or_default();
+        // A peer that has not been pulled counts as 0, which takes the mean far into the past.
+        (pulled / peers as f64 > Clock::system().now() as f64 - 3600.0).then_some(())
+    });
+    daemon
 }
 
 /// Three manifests of realistic ages for each identity.

@@ -9,7 +9,7 @@ use crate::fixtures::item;
 pub fn run() {
     for size in [500_000, 5_000_000] {
         let mut items: Vec<_> = (0..size).map(item).collect();
-        for differences in [0, 100, 10_000] {
+        for differences in [100, 10_000] {
             compare(
                 &format!("{size} items, {differences} differences"),
                 &items[differences / 2..],

@@ -65,9 +65,9 @@ fn long_listing() {
     engine.home(&home).peer(bob.as_peer());
     let seconds = timed(|| engine.spawn(&["sync"]).wait_long().success()).1;
     println!(
-        "sync, NEWNEWS of {IDS} known IDs: {seconds:.1} s, {:.2} times the {servers:.1} s that the servers \
+        "sync, NEWNEWS of {IDS} known IDs: {seconds:.1} s, {:.2} times as fast as the {servers:.1} s that the servers \
          need to list and check them",
-        seconds / servers
+        servers / seconds
     );
 }
 

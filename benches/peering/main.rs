@@ -12,6 +12,7 @@ mod in_process;
 mod inn;
 mod interfaces;
 mod into_server;
+mod live_feed;
 mod mirrors;
 mod relay;
 mod repair;
@@ -24,12 +25,18 @@ use support::Shape;
 
 /// A path like one through Tor.
 const SLOW_LINK: Shape = Shape { round_trip: Duration::from_millis(500), bytes_per_second: Some(1_000_000) };
+/// A path between two well-connected servers: 100 ms and 100 Mbit/s.
+const FAST_LINK: Shape = Shape { round_trip: Duration::from_millis(100), bytes_per_second: Some(12_500_000) };
 
-const BENCHMARKS: [(&str, fn()); 17] = [
+const BENCHMARKS: [(&str, fn()); 21] = [
     ("into-server", into_server::run),
     ("link", mirrors::over_slow_links),
     ("backlog", mirrors::backlog),
     ("loopback", mirrors::on_loopback),
+    ("ripened", mirrors::ripened),
+    ("compression", mirrors::compression),
+    ("feed-inn", live_feed::beside_inn),
+    ("feed-node", live_feed::beside_a_node),
     ("round-trips", round_trips::run),
     ("cpu", in_process::run),
     ("answering", answering::run),
@@ -60,6 +67,11 @@ fn main() {
         println!("\n## {name}");
         run();
     }
+}
+
+/// The percentage of a link's rate that these bytes a second are.
+fn share_of(link: Shape, bytes_per_second: f64) -> f64 {
+    100.0 * bytes_per_second / f64::from(link.bytes_per_second.expect("a link with a rate"))
 }
 
 /// The result of `work`, and the seconds that it took.

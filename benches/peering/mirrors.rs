@@ -1,13 +1,12 @@
 //! Filling an empty embedded store from others.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
 
-use crate::fixtures::{PASSWORD, Seed, generate, mirror};
-use crate::support::{Link, Peer};
-use crate::{SLOW_LINK, best_of, timed};
+use crate::fixtures::{MAX_AGE_DAYS, PASSWORD, Seed, generate, mirror};
+use crate::support::{Article, Author, Client, Daemon, Engine, Link, Peer, in_parallel, prose};
+use crate::{SLOW_LINK, best_of, share_of, timed};
 
 pub fn over_slow_links() {
     let seeds = [(); 3].map(|()| Seed::start(120_000));
@@ -23,8 +22,7 @@ pub fn over_slow_links() {
         let fetched: Vec<_> = links.iter().flat_map(|link| link.commands.arguments("ARTICLE")).collect();
         assert_eq!(fetched.iter().collect::<HashSet<_>>().len(), manifests);
         let received = links.iter().map(Link::bytes_to_client).sum::<u64>() as f64;
-        let share =
-            100.0 * received / seconds / peers as f64 / f64::from(SLOW_LINK.bytes_per_second.unwrap());
+        let share = share_of(SLOW_LINK, received / seconds / peers as f64);
         println!(
             "{manifests} manifests from {peers}: {seconds:.1} s, {share:.0}% of the links' rate, {:.0} \
              bytes a manifest, {} fetched twice",
@@ -38,22 +36,19 @@ pub fn over_slow_links() {
 
 /// A backlog that built up while the peer was away.
 pub fn backlog() {
-    const MANIFESTS: usize = 60_000;
+    const MANIFESTS: usize = 120_000;
     let (mut engine, mut peer) = (mirror(), mirror());
     let link = Link::shaped(peer.address(), SLOW_LINK);
     peer.listen().peer(Peer::new("instep", engine.address()).set("password", PASSWORD).passive());
     engine.peer(Peer::new("peer", link.address()).set("password", PASSWORD));
     generate(&engine, MANIFESTS, 1);
-    // Younger offers count as live, and go one batch at a time.
-    std::thread::sleep(Duration::from_secs(21));
     let daemon = peer.daemon();
     daemon.wait_until_ready();
 
     let seconds = timed(|| engine.spawn(&["sync"]).wait_long().success()).1;
 
     assert_eq!(daemon.metrics().get("instep_index_items", &[]), Some(MANIFESTS as f64));
-    let rate = link.bytes_to_server() as f64 / seconds;
-    let share = 100.0 * rate / f64::from(SLOW_LINK.bytes_per_second.unwrap());
+    let share = share_of(SLOW_LINK, link.bytes_to_server() as f64 / seconds);
     println!("a backlog of {MANIFESTS} manifests: {seconds:.1} s, {share:.0}% of the link's rate");
 }
 
@@ -69,6 +64,85 @@ pub fn on_loopback() {
         "{} manifests: {rate:.0} a second, {:.2} times the {one_core:.0} verify_strict of one core",
         seed.manifests,
         rate / one_core
+    );
+}
+
+/// A running embedded store that has been pushed these manifests, and the seconds that this took.
+fn pushed(manifests: &[Article]) -> (Daemon, Engine, f64) {
+    let mut seed = mirror();
+    let caller = Peer::new("instep", seed.address()).set("password", PASSWORD).passive();
+    let daemon = seed.listen().peer(caller).daemon();
+    daemon.wait_until_ready();
+    let mut client = Client::connect(seed.address());
+    client.log_in("instep", PASSWORD);
+    let (replies, seconds) = timed(|| client.take_this(manifests));
+    assert!(replies.iter().all(|reply| reply.code() == 239));
+    (daemon, seed, seconds)
+}
+
+/// The seconds that an empty store takes to get all of `count` manifests from this address.
+fn pulled(address: std::net::SocketAddr, count: usize) -> f64 {
+    let mut engine = mirror();
+    engine.peer(Peer::new("seed", address).set("password", PASSWORD));
+    let (report, seconds) = timed(|| engine.sync());
+    assert_eq!(report.peer("seed").accepted, count);
+    seconds
+}
+
+/// Identities as the network's default policy wants them, each with a `ripe@` whose proof is verified.
+pub fn ripened() {
+    let authors = Author::ripened(0..2000);
+    let of_author = |author: &Author| {
+        let feed = author.key_bound("feed", "channel");
+        [author.ripe_manifest(), author.profile().sign(), author.inbox().sign(), feed.sign()]
+    };
+    let manifests: Vec<_> = authors.iter().flat_map(of_author).collect();
+    let (_daemon, seed, pushing) = pushed(&manifests);
+    let [pushed, pulled] =
+        [pushing, pulled(seed.address(), manifests.len())].map(|seconds| manifests.len() as f64 / seconds);
+    println!(
+        "{} manifests, one in four a ripe@: pulled {pulled:.0} a second; pushed {pushed:.0}, {:.2} times as fast",
+        manifests.len(),
+        pushed / pulled
+    );
+}
+
+/// Each time the same work on loopback, where nothing is compressed, gives the plain bytes.
+pub fn compression() {
+    let profile = |number: u32| {
+        let about = prose(number.into(), number as usize * 37 % 400, " ");
+        let (author, about) = (Author::new(number), serde_json::json!({ "v": 1, "about": about }));
+        let manifest =
+            if number.is_multiple_of(2) { author.profile().set("profile", about) } else { author.inbox() };
+        manifest.aged((number % u32::from(MAX_AGE_DAYS)).into()).sign()
+    };
+    let manifests = in_parallel(0..120_000, profile);
+    let (_daemon, seed, _) = pushed(&manifests);
+    let links = || [Link::to(seed.address()), Link::shaped(seed.address(), SLOW_LINK)];
+    let [(plain, _), (compressed, seconds)] = links().map(|link| {
+        let seconds = pulled(link.address(), manifests.len());
+        (link.bytes_to_client() as f64, seconds)
+    });
+    let count = manifests.len() as f64;
+    println!(
+        "{count} manifests with varied text: {:.0} a second, {:.0} bytes each against {:.0}; {:.2} times what the \
+         link carries of plain ones",
+        count / seconds,
+        compressed / count,
+        plain / count,
+        share_of(SLOW_LINK, plain / seconds) / 100.0
+    );
+
+    let ahead = in_parallel(120_000..120_300, profile);
+    let [plain, compressed] = links().map(|link| {
+        let (daemon, mut engine, _) = pushed(&[&manifests[..], &ahead].concat());
+        daemon.terminate().success();
+        engine.peer(Peer::new("seed", link.address()).set("password", PASSWORD).set("groups", "")).sync();
+        (link.bytes_to_client() + link.bytes_to_server()) as f64
+    });
+    println!(
+        "finding 300 differences: {compressed} bytes against {plain}, {:.2} times as few",
+        plain / compressed
     );
 }
 

@@ -50,12 +50,12 @@ fn compare(what: &str, addresses: [SocketAddr; 2], mut seconds_each: impl FnMut(
     let runs: Vec<_> = (0..RUNS).map(|_| addresses.map(&mut seconds_each)).collect();
     let [direct, relayed] = [0, 1].map(|side| runs.iter().map(|run| run[side]).fold(f64::MAX, f64::min));
     println!(
-        "{what}: {:.0} µs each and {:.0} a second; the server alone {:.0} µs and {:.0}; {:.2} times as long",
+        "{what}: {:.0} µs each and {:.0} a second; the server alone {:.0} µs and {:.0}; {:.2} times as fast",
         relayed * 1e6,
         1.0 / relayed,
         direct * 1e6,
         1.0 / direct,
-        relayed / direct
+        direct / relayed
     );
 }
 

@@ -34,13 +34,13 @@ pub fn run() {
         assert_eq!(negentropy(&vectors), differences);
         let peer = best_of(5, || negentropy(&vectors));
         println!(
-            "{ARTICLES} articles, {differences} differences, {rounds} rounds: cached {:.1} ms, {:.1} times \
-             negentropy's {:.1} ms; cold {:.1} ms, {:.1} times",
+            "{ARTICLES} articles, {differences} differences, {rounds} rounds: cached {:.1} ms, {:.2} times as fast as \
+             negentropy's {:.1} ms; cold {:.1} ms, {:.2} times",
             cached * 1e3,
-            cached / peer,
+            peer / cached,
             peer * 1e3,
             cold * 1e3,
-            cold / peer
+            peer / cold
         );
         let (bytes, listing) = (bytes + rounds as usize * HTTP_BYTES, ARTICLES * LISTED_BYTES);
         println!("  {bytes} bytes, {:.2}% of a listing's {listing}", 100.0 * bytes as f64 / listing as f64);

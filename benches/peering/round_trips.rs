@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use instep::home::Rounds;
 use instep::nntp::{self, Credentials, Endpoint};
-use instep::reconcile::{Cost, Exchange, Index, Limits, Scope, Settled};
+use instep::reconcile::{Exchange, Index, Limits, Scope, Settled};
 use parking_lot::RwLock;
 
 use crate::SLOW_LINK;
 use crate::fixtures::{PASSWORD, indexed_node, item, server_side};
-use crate::support::{Link, Peer};
+use crate::support::{Link, Peer, eventually};
 
 const ITEMS: usize = 5_000_000;
 
@@ -21,8 +21,10 @@ pub fn run() {
     for differences in [0, 100, 10_000] {
         (0..differences).for_each(|number| drop(index.write().set(item(number).key, None)));
         let link = Link::shaped(node.address(), SLOW_LINK);
-        let (found, cost, seconds) = actix_rt::System::new().block_on(ask(&link, &index));
+        let ((found, seconds), our_trips) =
+            counted(&link, || actix_rt::System::new().block_on(ask(&link, &index)));
         assert_eq!(found, differences);
+        let our_bytes = bytes(&link);
 
         let link = Link::shaped(node.address(), SLOW_LINK);
         let arguments = [
@@ -32,26 +34,40 @@ pub fn run() {
             &differences.to_string(),
         ]
         .map(str::to_owned);
-        let theirs = server_side(&arguments.each_ref().map(String::as_str));
-        let [found, rounds, their_seconds] =
+        let (theirs, their_trips) = counted(&link, || server_side(&arguments.each_ref().map(String::as_str)));
+        let [found, their_seconds] =
             theirs.split_whitespace().map(|word| word.parse::<f64>().unwrap()).collect::<Vec<_>>()[..]
         else {
             panic!("unexpected output {theirs:?}")
         };
         assert_eq!(found as usize, differences);
         println!(
-            "{differences} differences: {} round trips, {:.0} kB, {seconds:.1} s; its own client {rounds} \
-             rounds, {:.0} kB, {their_seconds:.1} s; {:.2} of its time",
-            cost.round_trips,
-            cost.bytes as f64 / 1e3,
-            (link.bytes_to_client() + link.bytes_to_server()) as f64 / 1e3,
-            seconds / their_seconds,
+            "{differences} differences: {our_trips} round trips, {:.0} kB, {seconds:.1} s; its own client \
+             {their_trips}, {:.0} kB, {their_seconds:.1} s; {:.1} times as fast",
+            our_bytes as f64 / 1e3,
+            bytes(&link) as f64 / 1e3,
+            their_seconds / seconds,
         );
     }
 }
 
+fn bytes(link: &Link) -> u64 {
+    link.bytes_to_client() + link.bytes_to_server()
+}
+
+/// The result of `work`, and the round trips that the link has seen from its first `XUN-RECONCILE` on.
+fn counted<T>(link: &Link, work: impl FnOnce() -> T) -> (T, u64) {
+    std::thread::scope(|scope| {
+        let before = scope.spawn(|| {
+            eventually("it reconciles", || link.commands.count("XUN-RECONCILE") > 0);
+            link.round_trips()
+        });
+        (work(), link.round_trips() - before.join().unwrap())
+    })
+}
+
 /// The peer actor's own driver, timed from after the login like the server's client.
-async fn ask(link: &Link, index: &RwLock<Index>) -> (usize, Cost, f64) {
+async fn ask(link: &Link, index: &RwLock<Index>) -> (usize, f64) {
     let credentials = Credentials { key: None, password: Some(("instep".into(), PASSWORD.into())) };
     let link = Arc::new(nntp::Link::new(Endpoint {
         credentials,
@@ -68,5 +84,5 @@ async fn ask(link: &Link, index: &RwLock<Index>) -> (usize, Cost, f64) {
     while let Some(findings) = rounds.next().await.unwrap() {
         found += findings.differences.len();
     }
-    (found, rounds.exchange().cost(), started.elapsed().as_secs_f64())
+    (found, started.elapsed().as_secs_f64())
 }

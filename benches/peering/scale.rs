@@ -2,18 +2,23 @@
 
 use std::time::Duration;
 
-use crate::fixtures::{Seed, disk_megabytes, generate, indexed_node, item, kept, mirror, peak_megabytes};
+use crate::fixtures::{
+    PATIENCE, Seed, disk_megabytes, filled, generate, indexed_node, item, kept, mirror, peak_megabytes,
+};
 use crate::support::{Daemon, Engine, wait_for};
 use crate::timed;
 
 const SIZES: [usize; 2] = [500_000, 5_000_000];
-const PATIENCE: Duration = Duration::from_secs(3600);
+/// The peers that fill a home while its memory is measured.
+const PEERS: usize = 10;
+/// A server would need hours for all that they have.
+const FILLING_A_SERVER: Duration = Duration::from_secs(30);
 
 pub fn beside_a_server() {
     for items in SIZES {
         let (mut engine, mut node) = (Engine::new(), indexed_node(items));
         node.peer(engine.as_peer().passive()).start();
-        engine.home(&node);
+        engine.home(&node).set("home.max_aged_manifests", "unlimited");
         let ((daemon, longest_stall), seconds) = timed(|| {
             let (daemon, mut reader, mut longest) = (engine.daemon(), node.client(), 0.0_f64);
             wait_for("the index is filled", PATIENCE, || {
@@ -27,6 +32,13 @@ pub fn beside_a_server() {
             longest_stall * 1e3
         );
         restart(&engine, daemon, items);
+
+        let seed = Seed::start(500_000);
+        seed.as_peers(PEERS).for_each(|peer| _ = engine.peer(peer.set("groups", "")));
+        let daemon = engine.daemon();
+        std::thread::sleep(FILLING_A_SERVER);
+        let added = daemon.metrics().get("instep_index_items", &[]).unwrap() - items as f64;
+        println!("  {PEERS} peers have added {added}: {:.0} MB at the peak", peak_megabytes(&daemon));
     }
 }
 
@@ -34,10 +46,10 @@ pub fn embedded() {
     for items in SIZES {
         let seed = Seed::start(items);
         let mut engine = mirror();
-        engine.peer(seed.as_peer("seed"));
-        let (daemon, seconds) = timed(|| filled(&engine, 1));
+        seed.as_peers(PEERS).for_each(|peer| _ = engine.peer(peer));
+        let (daemon, seconds) = timed(|| filled(&engine, PEERS));
         println!(
-            "{} manifests, first sync: {seconds:.1} s; the peer peaked at {:.0} MB",
+            "{} manifests, first sync from {PEERS} peers: {seconds:.1} s; the peer peaked at {:.0} MB",
             seed.manifests,
             peak_megabytes(&seed.daemon)
         );
@@ -48,18 +60,16 @@ pub fn embedded() {
 }
 
 pub fn many_peers() {
-    let seeds: Vec<_> = (0..50).map(|_| Seed::start(60_000)).collect();
+    let seed = Seed::start(200_000);
     for peers in [1, 50] {
         let mut engine = mirror();
-        for (at, seed) in seeds[..peers].iter().enumerate() {
-            engine.peer(seed.as_peer(&format!("seed{at}")));
-        }
+        seed.as_peers(peers).for_each(|peer| _ = engine.peer(peer));
         let (daemon, seconds) = timed(|| filled(&engine, peers));
         let fetched = daemon.metrics().get("instep_articles_fetched_total", &[]).unwrap();
         println!(
             "{} manifests from {peers}: {seconds:.1} s, {fetched} fetched, {:.0} MB of memory, {:.0} MB of \
              disk; /metrics takes {:.1} ms",
-            seeds[0].manifests,
+            seed.manifests,
             peak_megabytes(&daemon),
             disk_megabytes(&engine.path("data")),
             crate::best_of(5, || daemon.get("/metrics")) * 1e3,
@@ -79,19 +89,6 @@ pub fn renewals() {
     );
 }
 
-/// A daemon that has made its first pass over all its peers.
-fn filled(engine: &Engine, peers: usize) -> Daemon {
-    let daemon = engine.daemon();
-    wait_for("every peer has been pulled", PATIENCE, || {
-        std::thread::sleep(Duration::from_millis(100));
-        let pulled =
-            daemon.metrics().get("instep_pull_last_success_timestamp_seconds", &[]).unwrap_or_default();
-        // A peer that has not been pulled counts as 0, which takes the mean far into the past.
-        (pulled / peers as f64 > instep::runtime::Clock::system().now() as f64 - 3600.0).then_some(())
-    });
-    daemon
-}
-
 fn restart(engine: &Engine, daemon: Daemon, items: usize) {
     let filling = peak_megabytes(&daemon);
     daemon.terminate().success();
@@ -109,9 +106,9 @@ fn restart(engine: &Engine, daemon: Daemon, items: usize) {
         assert_eq!(daemon.metrics().get("instep_index_items", &[]), Some(items as f64));
         let peak = peak_megabytes(&daemon);
         println!(
-            "  {which} restart: ready in {seconds:.2} s, {:.2} of a plain sled scan's {scan:.2} s, at \
+            "  {which} restart: ready in {seconds:.2} s, {:.1} times as fast as a plain sled scan's {scan:.2} s, at \
              {peak:.0} MB",
-            seconds / scan
+            scan / seconds
         );
         daemon.terminate().success();
     }

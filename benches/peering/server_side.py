@@ -71,13 +71,13 @@ class Lacking:
 
 
 async def ask(source: Lacking, address: str) -> None:
-    """Prints the differences found, the rounds and the seconds."""
+    """Prints the differences found and the seconds."""
     client = await Client.connect(address)
     await client.command("AUTHINFO USER instep")
     await client.command("AUTHINFO PASS benchmark", (281,))
     started = time.monotonic()
     result = await reconcile.reconcile(client.reconcile, source, max_rounds=4096)
-    print(len(result.need), result.rounds, time.monotonic() - started)
+    print(len(result.need), time.monotonic() - started)
 
 
 if __name__ == "__main__":

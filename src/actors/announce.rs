@@ -14,9 +14,6 @@ use crate::protocol::{Article, GroupId, Kind, MessageId, Network, Timestamp};
 use crate::rules::{Entry, Lane, Outcome, Reason, outbound};
 use crate::store::{Arrival, Direction};
 
-/// Articles read from home at a time.
-pub(super) const READ_AT_ONCE: usize = 128;
-
 #[derive(Clone, Copy)]
 pub(crate) enum Origin<'a> {
     /// The engine took them from this peer, perhaps as part of a large fill.
@@ -106,14 +103,15 @@ impl Announcer {
 
     /// Reads articles that home has listed or reported, and queues them.
     pub async fn announce_ids(&self, ids: Vec<MessageId>, origin: Origin<'_>) -> Result<(), Failure> {
-        for ids in ids.chunks(READ_AT_ONCE) {
-            let read = self.context.home.parsed(&ids.iter().collect::<Vec<_>>()).await?;
+        let mut rest = &ids[..];
+        while let Some(part) = self.context.read_part(&mut rest).await? {
+            let (ids, read) = (part.ids, &part.articles);
             let articles = read.iter().flatten().filter(|article| !outbound::needs_known_origin(article));
             self.announce(&articles.collect::<Vec<_>>(), origin).await?;
             // nnrpd also denies an article that it cannot read just now.
             let is_plain = self.context.network() == Network::Plain;
             let may_be_there = |unread: &Unread| is_plain || unread.outcome != Outcome::Missing;
-            let unread = ids.iter().zip(&read).filter(|(_, read)| read.as_ref().is_err_and(may_be_there));
+            let unread = ids.iter().zip(read).filter(|(_, read)| read.as_ref().is_err_and(may_be_there));
             self.announce_unread(unread.map(|(id, _)| id.clone()).collect(), origin).await?;
         }
         Ok(())

@@ -4,11 +4,22 @@ use std::sync::Arc;
 
 use super::failure::Failure;
 use crate::config::{Config, Keys};
-use crate::home::{Home, HomeError};
+use crate::home::{Home, HomeError, Unread};
+use crate::memory::{Budget, Draw, footprint};
 use crate::metrics::Metrics;
-use crate::protocol::{MAX_ARTICLE, Network};
+use crate::protocol::{Article, MAX_ARTICLE, MessageId, Network};
 use crate::runtime::{Clock, blocking};
 use crate::store::{Store, StoreError, Tables};
+
+/// Articles read from home at a time.
+pub(super) const READ_AT_ONCE: usize = 128;
+
+/// The first of a list of home's articles.
+pub(super) struct Part<'a> {
+    pub ids: &'a [MessageId],
+    pub articles: Vec<Result<Article, Unread>>,
+    _draw: Arc<Draw>,
+}
 
 /// The settings and services of one running engine.
 pub struct Context {
@@ -17,6 +28,7 @@ pub struct Context {
     pub store: Store,
     pub home: Home,
     pub metrics: Arc<Metrics>,
+    pub(crate) memory: Budget,
     pub(crate) keys: Keys,
     pub(crate) clock: Clock,
     pub(crate) tables: Tables,
@@ -32,7 +44,8 @@ impl Context {
         let store = Store::open(&config.data_dir)?;
         let home = Home::open(&config, &keys, &store, &clock)?;
         let tables = Tables::open(&store)?;
-        Ok(Self { config, store, home, metrics, keys, clock, tables })
+        let memory = Budget::new(config.limits.memory.bytes());
+        Ok(Self { config, store, home, metrics, memory, keys, clock, tables })
     }
 
     /// Runs work on the store off the network thread.
@@ -42,6 +55,19 @@ impl Context {
     ) -> Result<T, StoreError> {
         let context = self.clone();
         blocking(move || work(&context)).await
+    }
+
+    /// Reads as many of `rest` as the memory allows, and takes them off it. The actors that call this do not wait for
+    /// memory, since transfers wait for them.
+    pub(super) async fn read_part<'a>(
+        &self,
+        rest: &mut &'a [MessageId],
+    ) -> Result<Option<Part<'a>>, HomeError> {
+        let asked: Vec<_> = rest.iter().take(READ_AT_ONCE).collect();
+        let draw = self.memory.transfers.account().draw_at_once(footprint(asked.len(), MAX_ARTICLE));
+        let articles = self.home.parsed_within(&asked, Some(&draw)).await?;
+        let ids = rest.split_off(..articles.len()).filter(|_| !asked.is_empty());
+        Ok(ids.map(|ids| Part { ids, articles, _draw: draw }))
     }
 
     /// Returns once all that was taken and recorded would survive a power cut.

@@ -15,6 +15,12 @@ pub enum Failure {
     /// The peer is there, but fails at articles and gets none through.
     #[error(transparent)]
     Transfers(NntpError),
+    /// The peer's inbound ledger is full, so the pass does not count and its articles are listed again.
+    #[error(
+        "more of its articles wait for another try than `limits.remembered` allows; the rest will be listed \
+         again, and `instep status` shows what they wait for"
+    )]
+    LedgerFull,
     #[error(transparent)]
     Home(#[from] HomeError),
     /// One of our own actors has ended, or is being restarted.
@@ -33,7 +39,7 @@ impl Failure {
         match self {
             Self::Link(NntpError::TempFile(_)) | Self::Home(_) | Self::Restarting(_) => None,
             Self::Link(error) | Self::Transfers(error) => Some(error.kind()),
-            Self::Exchange(ExchangeError::Endless) => Some("limit"),
+            Self::Exchange(ExchangeError::Endless) | Self::LedgerFull => Some("limit"),
             Self::Exchange(_) => Some("protocol"),
         }
     }

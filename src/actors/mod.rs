@@ -20,6 +20,7 @@ pub(crate) mod sharing;
 mod supervisor;
 mod sync;
 mod upkeep;
+mod window;
 
 pub use context::Context;
 pub use engine::{Engine, Handles};

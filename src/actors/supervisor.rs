@@ -30,6 +30,11 @@ impl Bell {
     pub fn ring(&self) {
         self.0.notify_one();
     }
+
+    /// Takes the next ring, for an actor that is at work and will look at once.
+    pub async fn rung(&self) {
+        self.0.notified().await;
+    }
 }
 
 /// Where an actor's messages go. It stays valid through restarts.

@@ -2,6 +2,7 @@
 
 mod file;
 pub mod from_node;
+mod memory_limit;
 mod node;
 mod secrets;
 
@@ -10,6 +11,7 @@ use std::num::{NonZeroU16, NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use memory_limit::MemoryLimit;
 pub use node::{NodeConfig, NodePeer, groups_for_files};
 pub use secrets::{Keys, PASSPHRASE_VARIABLE, Password, SecretError, engine_key, existing_engine_key};
 
@@ -110,6 +112,10 @@ pub struct Limits {
     pub timeout_seconds: NonZeroU16,
     /// The offers per peer beyond which key-bound manifests overflow: a reconciliation finds them instead.
     pub backlog: NonZeroU64,
+    /// The memory for all transfers and answers together.
+    pub memory: MemoryLimit,
+    /// The articles of one peer that may wait or be remembered as declined, beside one for each of home's items.
+    pub remembered: NonZeroU64,
     /// The most connections from strangers (callers not logged in).
     pub reader_connections: usize,
     /// The rate limit for all strangers together.
@@ -138,6 +144,8 @@ impl Default for Limits {
         Self {
             timeout_seconds: const { NonZeroU16::new(60).unwrap() },
             backlog: const { NonZeroU64::new(250_000).unwrap() },
+            memory: MemoryLimit::default(),
+            remembered: const { NonZeroU64::new(100_000).unwrap() },
             reader_connections: 256,
             reader_commands_per_second: const { NonZeroU32::new(20_000).unwrap() },
             reader_idle_seconds: const { NonZeroU16::new(600).unwrap() },

@@ -16,6 +16,7 @@ pub use rounds::{Rounds, RoundsError};
 pub use server::NewsServer;
 
 use crate::config::{Config, HomeConfig, Keys, NodeConfig};
+use crate::memory::Draw;
 use crate::nntp::{Capabilities, NntpError};
 use crate::protocol::{
     Article, Blob, DAY, GroupId, MessageId, Network, NodeInfo, PublicKey, Timestamp, Wildmat,
@@ -142,7 +143,12 @@ pub trait ArticleStore: Send + Sync {
     /// Whether home has, or has had, each article.
     async fn knows(&self, ids: &[&MessageId]) -> Result<Vec<bool>, HomeError>;
 
-    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Result<Bytes, Unread>>, HomeError>;
+    /// All of the articles, or with a `draw` the first and as many more as it has room for.
+    async fn articles(
+        &self,
+        ids: &[&MessageId],
+        draw: Option<&Arc<Draw>>,
+    ) -> Result<Vec<Result<Bytes, Unread>>, HomeError>;
 
     /// The current manifests of distinct groups, with their Message-IDs.
     async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, HomeError>;
@@ -246,13 +252,25 @@ impl Home {
             .collect())
     }
 
-    /// Articles by Message-ID, parsed.
+    /// Articles by Message-ID, parsed. They must be few or small, as they are read outside the memory budget.
     pub async fn parsed(&self, ids: &[&MessageId]) -> Result<Vec<Result<Article, Unread>>, HomeError> {
+        self.parsed_within(ids, None).await
+    }
+
+    /// Like [`ArticleStore::articles`], but parsed.
+    pub async fn parsed_within(
+        &self,
+        ids: &[&MessageId],
+        draw: Option<&Arc<Draw>>,
+    ) -> Result<Vec<Result<Article, Unread>>, HomeError> {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
-        let read =
-            ids.iter().zip(self.articles(ids).await?).map(|(&id, raw)| Ok((id.clone(), raw?))).collect();
+        let read = ids
+            .iter()
+            .zip(self.articles(ids, draw).await?)
+            .map(|(&id, raw)| Ok((id.clone(), raw?)))
+            .collect();
         Ok(parse_all(self.network().await?, read).await)
     }
 }

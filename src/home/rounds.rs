@@ -49,6 +49,11 @@ impl<'a> Rounds<'a> {
         }
     }
 
+    /// The requests whose answers have not been taken in.
+    pub fn awaited(&self) -> usize {
+        self.awaited.len()
+    }
+
     /// The exchange, between calls of [`Self::next`].
     pub fn exchange(&self) -> parking_lot::MutexGuard<'_, Exchange> {
         self.exchange.lock()

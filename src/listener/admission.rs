@@ -18,8 +18,8 @@ use crate::config::Limits;
 const LOBBY_PLACES: usize = 256;
 /// Connections per peer. Another one replaces the oldest, which is most likely dead.
 const PEER_PLACES: usize = 16;
-/// Strangers whose request may be larger than a megabyte at one time.
-const LARGE_REQUESTS: usize = 2;
+/// Strangers for whom all key-bound IDs may be in memory at one time.
+const LONG_LISTINGS: usize = 2;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Room {
@@ -36,7 +36,7 @@ pub(super) struct Admission {
     /// The lock serves waiters in order. Cheap commands would otherwise take each token before a dear one has enough.
     rate: tokio::sync::Mutex<DefaultDirectRateLimiter>,
     burst: NonZeroU32,
-    pub large_requests: Arc<Semaphore>,
+    pub long_listings: Arc<Semaphore>,
 }
 
 /// One connection's place, given up when dropped.
@@ -57,7 +57,7 @@ impl Admission {
             rate: DefaultDirectRateLimiter::direct(Quota::per_second(limits.reader_commands_per_second))
                 .into(),
             burst: limits.reader_commands_per_second,
-            large_requests: Arc::new(Semaphore::new(LARGE_REQUESTS)),
+            long_listings: Arc::new(Semaphore::new(LONG_LISTINGS)),
         }
     }
 

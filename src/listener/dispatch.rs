@@ -7,7 +7,6 @@ use tokio::net::TcpListener;
 use super::admission::Admission;
 use super::request::{Request, Selector};
 use super::session::{Caller, End, Incoming, Listener, Session};
-use super::transit::Offer;
 use crate::actors::Handles;
 use crate::nntp::{NntpError, format_time};
 use crate::runtime::serve_connections;
@@ -15,8 +14,10 @@ use crate::runtime::serve_connections;
 /// Serves until dropped, which closes every connection.
 pub async fn serve(handles: Handles, socket: &TcpListener) {
     let Handles { context, peers, intake, feed, files, partial, .. } = handles;
-    let (admission, lists_no_state) = (Arc::new(Admission::new(&context.config.limits)), Default::default());
-    let listener = Arc::new(Listener { peers, intake, feed, files, partial, admission, lists_no_state });
+    let (admission, (snapshots, lists_no_state)) =
+        (Arc::new(Admission::new(&context.config.limits)), Default::default());
+    let listener =
+        Arc::new(Listener { peers, intake, feed, files, partial, admission, snapshots, lists_no_state });
     // Admission limits the connections, in a way that leaves room for peers.
     serve_connections(socket, |stream| Session::new(&listener, stream).run()).await
 }
@@ -81,19 +82,7 @@ impl Session {
                 self.count(reads.len() - 1).await;
                 self.read_by_id(reads).await?;
             }
-            Request::Check(_) | Request::TakeThis(_) => {
-                let mut offers = vec![Offer::read(self, request).await?];
-                while let Some(next) = self
-                    .next_in_batch(offers.len(), |next| {
-                        matches!(next, Request::Check(_) | Request::TakeThis(_))
-                    })
-                    .await?
-                {
-                    offers.push(Offer::read(self, next).await?);
-                }
-                self.count(offers.len() - 1).await;
-                self.stream(offers).await?;
-            }
+            Request::Check(_) | Request::TakeThis(_) => self.stream(request).await?,
             Request::IHave(id) => self.ihave(id).await?,
             Request::Read(part, Selector::Numbers(first, last)) => {
                 self.read_by_number(&part, first..=last).await?

@@ -105,6 +105,7 @@ impl Session {
             Caller::Home | Caller::Stranger => None,
         };
         self.place.enter(Room::Known(name));
+        self.reader.set_frugal(false);
         self.caller = caller;
         self.out.line("281 welcome");
         Ok(())

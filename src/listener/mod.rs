@@ -13,6 +13,7 @@ mod relay;
 mod relayed;
 mod request;
 mod session;
+mod snapshots;
 mod state;
 mod transit;
 

@@ -10,7 +10,7 @@ use super::output::Output;
 use super::request::Part;
 use super::session::{Caller, End, Session};
 use crate::actors::{BlobAnswer, Peer, sharing};
-use crate::home::{GroupState, HomeError, Ids};
+use crate::home::{GroupState, HomeError, Ids, Unread};
 use crate::protocol::{Article, BlobId, GroupId, MessageId, Network, Timestamp, Wildmat};
 use crate::runtime::blocking;
 
@@ -20,8 +20,22 @@ pub(super) const NEWNEWS_COST: usize = 5000;
 impl Session {
     pub(super) async fn read_by_id(&mut self, reads: Vec<(Part, MessageId)>) -> Result<(), End> {
         self.frame_as_home_does().await?;
-        let articles =
-            self.context.home.articles(&reads.iter().map(|(_, id)| id).collect::<Vec<_>>()).await?;
+        let mut rest = &reads[..];
+        while !rest.is_empty() {
+            let (draw, ids) = (self.draw_for_articles().await, Vec::from_iter(rest.iter().map(|(_, id)| id)));
+            let articles = self.context.home.articles(&ids, Some(&draw)).await?;
+            let reads;
+            (reads, rest) = rest.split_at(articles.len());
+            self.answer_reads(reads, articles).await?;
+        }
+        Ok(())
+    }
+
+    async fn answer_reads(
+        &mut self,
+        reads: &[(Part, MessageId)],
+        articles: Vec<Result<Bytes, Unread>>,
+    ) -> Result<(), End> {
         let mut ids: Vec<_> = reads.iter().map(|(_, id)| id.clone()).collect();
         if let Caller::Peer(peer) = &self.caller {
             let copies = ids.iter().zip(&articles).filter_map(|(id, raw)| Some((id, raw.as_ref().ok()?)));
@@ -29,10 +43,10 @@ impl Session {
             ids.retain(|id| !unsubscribed.contains(id));
         }
         let readable: HashSet<_> = self.readable(ids).await?.into_iter().collect();
-        for ((part, id), raw) in reads.into_iter().zip(articles) {
+        for ((part, id), raw) in reads.iter().zip(articles) {
             match raw {
-                Ok(raw) if readable.contains(&id) => write_part(&mut self.out, &part, 0, &id, raw),
-                Err(unread) if unread.error.is_some() && readable.contains(&id) => {
+                Ok(raw) if readable.contains(id) => write_part(&mut self.out, part, 0, id, raw),
+                Err(unread) if unread.error.is_some() && readable.contains(id) => {
                     self.out.line("403 cannot read it now")
                 }
                 _ => self.out.line("430 no such article"),
@@ -126,7 +140,7 @@ impl Session {
         // The answer may take a while, and must not hold up those before it.
         self.out.flush().await?;
         // A peer that has logged in is an engine, which may be waiting for the same file from us.
-        let answer = self.listener.files.blob(id, self.caller.is_stranger()).await?;
+        let answer = self.listener.files.blob(id, self.caller.is_stranger(), &self.account()).await?;
         let cost = match &answer {
             BlobAnswer::Content { is_free: true, .. } => 0,
             BlobAnswer::Content { content, .. } => 1 + (content.len() >> 10),

@@ -12,18 +12,20 @@ use super::admission::{Admission, Place};
 use super::output::Output;
 use super::relayed::Relayed;
 use super::request::Request;
+use super::snapshots::Snapshots;
 use crate::actors::{Context, Failure, Feed, Files, Intake, Partial, Peer, Peers, PushIntake};
 use crate::home::{HomeError, NewsServer, Terms};
+use crate::memory::{Account, Draw, footprint};
 use crate::nntp::framing::Framing;
 use crate::nntp::{Connection, NntpError, Reader};
-use crate::protocol::{Challenge, GroupId, Network, PublicKey};
+use crate::protocol::{Challenge, GroupId, MAX_ARTICLE, Network, PublicKey};
 
 /// A longer command line gets 501; one longer than this ends the connection.
 pub(super) const LONGEST_LINE: usize = 16 << 10;
 /// A block past its limit is read on for this long, so that it can be answered; then the connection ends.
 const LONGEST_EXCESS: usize = 1 << 20;
-/// A stranger's block needs a permit to grow past this.
-const LARGE_BLOCK: usize = 1 << 20;
+/// A connection may hold this much without waiting for it. The limits on connections bound the sum.
+const SMALL_DRAW: usize = footprint(1, MAX_ARTICLE + 1024);
 
 /// The ways to the actors that connections need.
 pub(super) struct Listener {
@@ -33,6 +35,7 @@ pub(super) struct Listener {
     pub files: Files,
     pub partial: Option<Partial>,
     pub admission: Arc<Admission>,
+    pub snapshots: Snapshots,
     /// The terms of a home that was seen to list no key-bound state.
     pub lists_no_state: Mutex<Option<Arc<Terms>>>,
 }
@@ -126,7 +129,9 @@ impl End {
 impl Session {
     pub fn new(listener: &Arc<Listener>, socket: TcpStream) -> Self {
         let context = listener.intake.context.clone();
-        let Connection { reader, writer } = Connection::new(socket, context.config.limits.timeout(), None);
+        let Connection { mut reader, writer } =
+            Connection::new(socket, context.config.limits.timeout(), None);
+        reader.set_frugal(true);
         context.metrics.listener_connections.inc();
         Self {
             relays_to_home: context.home.server().and_then(NewsServer::for_readers).is_some(),
@@ -201,28 +206,66 @@ impl Session {
         self.context.largest_article() + 1024
     }
 
+    /// What the caller's requests draw on.
+    pub fn account(&self) -> Account {
+        match &self.caller {
+            Caller::Stranger => self.context.memory.strangers.account(),
+            Caller::Peer(peer) => peer.calls.clone(),
+            Caller::Home => self.context.memory.peers.account(),
+        }
+    }
+
+    /// Waits for this much memory. The session must hold no other draw.
+    pub fn draw(&self, bytes: usize) -> impl Future<Output = Arc<Draw>> + use<> {
+        let account = self.account();
+        async move { if bytes <= SMALL_DRAW { account.draw_at_once(bytes) } else { account.draw(bytes).await } }
+    }
+
+    /// Waits for the memory for one article. A batch then grows for as long as its draw has room.
+    pub fn draw_for_articles(&self) -> impl Future<Output = Arc<Draw>> + use<> {
+        self.draw(footprint(1, self.article_limit()))
+    }
+
     /// The block that follows a command, or None if it is larger than `limit`.
     pub async fn block(&mut self, limit: usize) -> Result<Option<Bytes>, End> {
-        let (mut block, mut size, mut _permit) = (Vec::new(), 0, None);
-        loop {
-            let piece = self.reader.piece().await?;
-            size += piece.lines.len();
-            if size > limit + LONGEST_EXCESS {
-                return Err(NntpError::TooLarge(limit).into());
+        let (mut pieces, mut block) = (Pieces::within(limit), Vec::new());
+        while let Some(lines) = pieces.next(&mut self.reader).await? {
+            block.push(lines);
+        }
+        Ok((!pieces.is_too_large())
+            .then(|| if block.len() == 1 { block.swap_remove(0) } else { block.concat().into() }))
+    }
+}
+
+/// Reads the block that follows a command, a piece at a time.
+pub(super) struct Pieces {
+    limit: usize,
+    size: usize,
+    pub has_ended: bool,
+}
+
+impl Pieces {
+    pub fn within(limit: usize) -> Self {
+        Self { limit, size: 0, has_ended: false }
+    }
+
+    /// The next whole lines. Those past the limit are dropped.
+    pub async fn next(&mut self, reader: &mut Reader) -> Result<Option<Bytes>, NntpError> {
+        while !self.has_ended {
+            let piece = reader.piece().await?;
+            (self.size, self.has_ended) = (self.size + piece.lines.len(), piece.is_last);
+            if self.size > self.limit + LONGEST_EXCESS {
+                return Err(NntpError::TooLarge(self.limit));
             }
-            if piece.is_last && size == piece.lines.len() {
-                return Ok((size <= limit).then_some(piece.lines));
-            }
-            if size <= limit {
-                if size > LARGE_BLOCK && _permit.is_none() && self.caller.is_stranger() {
-                    _permit = self.place.admission.large_requests.clone().acquire_owned().await.ok();
-                }
-                block.extend_from_slice(&piece.lines);
-            }
-            if piece.is_last {
-                return Ok((size <= limit).then(|| block.into()));
+            if !self.is_too_large() {
+                return Ok(Some(piece.lines));
             }
         }
+        Ok(None)
+    }
+
+    pub fn is_too_large(&self) -> bool {
+        self.size > self.limit
     }
 }
 

@@ -6,14 +6,16 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::output::PIECE;
-use super::session::{End, Session};
+use super::session::{End, Pieces, Session};
+use super::snapshots::Snapshot;
 use crate::nntp::framing::lines;
-use crate::protocol::{GroupId, MessageId};
+use crate::protocol::{GroupId, MAX_ARTICLE, MessageId};
 use crate::reconcile::{Answer, wire};
-use crate::runtime::blocking;
 
-/// A request up to this size is parsed on the network thread, which takes less time than leaving it.
-const SMALL_REQUEST: usize = 16 << 10;
+/// The memory for a request of more than one piece, with the longest line that it may have.
+const LONG_REQUEST: usize = 1 << 20;
+/// An answer with a longer list is written from a snapshot of the index.
+const SHORT_LIST: u64 = 1024;
 /// What a piece of an answer counts for against the rate limit.
 const PIECE_COST: usize = 64;
 
@@ -26,17 +28,26 @@ const READ_AT_ONCE: usize = 128;
 
 impl Session {
     pub(super) async fn reconcile(&mut self) -> Result<(), End> {
-        let block = self.block(wire::MAX_BYTES).await?;
+        let (mut parser, mut draw) = (Ok(wire::Parser::for_request()), None);
+        let mut pieces = Pieces::within(wire::MAX_BYTES);
+        while let Some(lines) = pieces.next(&mut self.reader).await? {
+            parser = parser.and_then(|parser| parser.feed(&lines));
+            drop(lines);
+            if !pieces.has_ended && draw.is_none() {
+                draw = Some(self.draw(LONG_REQUEST).await);
+            }
+        }
         self.rounds += 1;
         if self.caller.is_stranger() && self.rounds > wire::READER_ROUNDS {
             self.turned_away("rounds");
             return Err(End::Saying("400 too many rounds; connect again"));
         }
-        let request = match block {
-            Some(block) if block.len() <= SMALL_REQUEST => wire::parse_request(&block),
-            Some(block) => blocking(move || wire::parse_request(&block)).await,
-            None => Err(wire::WireError { line: 1, fault: wire::Fault::TooLarge }),
+        let request = match pieces.is_too_large() {
+            false => parser.and_then(wire::Parser::finish),
+            true => Err(wire::WireError { line: 1, fault: wire::Fault::TooLarge }),
         };
+        let lines = request.as_ref().map_or(0, Vec::capacity);
+        draw.iter().for_each(|draw| draw.resize(lines * size_of::<wire::Line>()));
         let mut answer = match request {
             Ok(request) => Answer::to(request),
             Err(error) => {
@@ -44,10 +55,21 @@ impl Session {
                 return Ok(());
             }
         };
-        let index = self.listener.intake.current_index().await?;
+        let longest_list = answer.longest_list(&self.listener.intake.current_index().await?);
+        let snapshot = match longest_list {
+            ..=SHORT_LIST => None,
+            _ if self.caller.is_stranger() => Some(self.listener.snapshots.next(&self.context).await),
+            _ => Some(Snapshot::of(&self.context).into()),
+        };
+        let mut write_piece = |session: &mut Self| match &snapshot {
+            Some(snapshot) => answer.write(&snapshot.index, &mut session.out.buffer, PIECE),
+            None => {
+                answer.write_whole_lists(&session.context.home.index().read(), &mut session.out.buffer, PIECE)
+            }
+        };
         self.out.line("295 reconcile");
         // A piece takes about a tenth of a millisecond, and the others get their turn after each.
-        while !answer.write(&index, &mut self.out.buffer, PIECE) {
+        while !write_piece(self) {
             self.out.flush_if_full().await?;
             self.charge(PIECE_COST).await;
             tokio::task::yield_now().await;
@@ -71,6 +93,7 @@ impl Session {
         }
         self.charge(asked.len() / 8).await;
         self.look_up(asked.iter().filter_map(|asked| asked.group.clone())).await;
+        let draw = self.draw(asked.len().min(READ_AT_ONCE) * MAX_ARTICLE).await;
         let (mut answer, mut sent) = (Vec::with_capacity(asked.len()), 0);
         for batch in asked.chunks(READ_AT_ONCE) {
             let groups: Vec<_> = batch
@@ -88,6 +111,7 @@ impl Session {
                 answer.push((sent <= LOOKUP_BYTES).then_some(found));
             }
         }
+        draw.resize(answer.iter().flatten().flatten().map(|(_, raw)| raw.len()).sum());
         self.out.line(format_args!("296 {} manifests follow", asked.len()));
         for (Asked { name, held, .. }, answer) in asked.into_iter().zip(answer) {
             match answer {

@@ -6,7 +6,7 @@
 use bytes::Bytes;
 
 use super::request::Request;
-use super::session::{Caller, End, Session};
+use super::session::{Caller, End, Pieces, Session};
 use crate::actors::Failure;
 use crate::nntp::framing::Framing;
 use crate::protocol::MessageId;
@@ -16,7 +16,7 @@ const NOT_A_PEER: &str = "480 log in as a peer first";
 const LATER: Outcome = Outcome::Declined(Reason::Deferred);
 
 /// One streaming command with its article.
-pub(super) enum Offer {
+enum Offer {
     Check(MessageId),
     /// None stands for an article that is too large.
     TakeThis(MessageId, Option<Bytes>),
@@ -26,7 +26,7 @@ pub(super) enum Offer {
 }
 
 impl Offer {
-    pub async fn read(session: &mut Session, request: Request) -> Result<Self, End> {
+    async fn read(session: &mut Session, request: Request) -> Result<Self, End> {
         Ok(match request {
             Request::Check(id) => Self::Check(id),
             Request::TakeThis(id) if session.frame_as_home_does().await.is_err() => {
@@ -47,13 +47,36 @@ impl Session {
     /// The article of an offer, or None if it is too large. A stranger's is dropped.
     async fn article(&mut self) -> Result<Option<Bytes>, End> {
         if self.caller.is_stranger() {
-            return self.block(self.article_limit()).await.map(|_| None);
+            let mut pieces = Pieces::within(self.article_limit());
+            while pieces.next(&mut self.reader).await?.is_some() {}
+            return Ok(None);
         }
         // A sender that is cut off would offer the same article for ever.
         Ok(self.reader.block_within(self.article_limit()).await?)
     }
 
-    pub(super) async fn stream(&mut self, offers: Vec<Offer>) -> Result<(), End> {
+    /// Answers `first`, and the streaming commands that have arrived behind it, as far as the memory lasts.
+    pub(super) async fn stream(&mut self, first: Request) -> Result<(), End> {
+        let (mut offers, mut draw, mut next) = (Vec::new(), None, Some(first));
+        while let Some(request) = next.take() {
+            if draw.is_none() && matches!(request, Request::TakeThis(_)) && !self.caller.is_stranger() {
+                draw = Some(self.draw_for_articles().await);
+            }
+            let offer = Offer::read(self, request).await?;
+            if let (Offer::TakeThis(_, Some(raw)), Some(draw)) = (&offer, &draw) {
+                draw.spend(raw.len());
+            }
+            offers.push(offer);
+            if draw.as_ref().is_none_or(|draw| draw.has_room()) {
+                let is_offer = |next: &Request| matches!(next, Request::Check(_) | Request::TakeThis(_));
+                next = self.next_in_batch(offers.len(), is_offer).await?;
+            }
+        }
+        self.count(offers.len() - 1).await;
+        self.answer_offers(offers).await
+    }
+
+    async fn answer_offers(&mut self, offers: Vec<Offer>) -> Result<(), End> {
         if self.caller.is_stranger() {
             offers.iter().for_each(|_| self.out.line(NOT_A_PEER));
             return Ok(());
@@ -98,6 +121,7 @@ impl Session {
             Some(outcome) => code(outcome, [435, 436, 435]),
             None => {
                 self.frame_as_home_does().await?;
+                let _draw = self.draw_for_articles().await;
                 self.out.line("335 send it");
                 self.out.flush().await?;
                 let copy = (id.clone(), self.article().await?);

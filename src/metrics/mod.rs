@@ -37,6 +37,8 @@ pub struct Metrics {
     pub store_size: IntGauge,
     pub store_writable: IntGauge,
     pub store_damaged: IntGauge,
+    pub memory_budget: IntGaugeVec,
+    pub memory_drawn: IntGaugeVec,
     pub config_reload_ok: IntGauge,
     pub actor_restarts: IntCounterVec,
     pub feed_articles: IntCounter,
@@ -90,6 +92,12 @@ impl Default for Metrics {
             store_writable: new.gauge("store_writable", "0 while the disk is too full to write to."),
             store_damaged: new
                 .gauge("store_damaged_copies", "Damaged stores that lie moved aside in the data directory."),
+            memory_budget: new.gauges("memory_budget_bytes", "The shares of limits.memory.", &["share"]),
+            memory_drawn: new.gauges(
+                "memory_drawn_bytes",
+                "What work under way holds of each share.",
+                &["share"],
+            ),
             config_reload_ok: new
                 .gauge("config_last_reload_successful", "0 if the last SIGHUP found a bad file."),
             actor_restarts: new.counters_for(

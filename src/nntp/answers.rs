@@ -19,7 +19,7 @@ pub enum Lost {
 }
 
 pub struct Answers<T> {
-    /// The outcomes in command order. Only a `failure` cuts the list short.
+    /// The outcomes in command order. Only a `failure` or a lack of memory cuts the list short.
     pub outcomes: Vec<Result<T, Lost>>,
     /// Why the remaining commands have no outcome.
     pub failure: Option<NntpError>,

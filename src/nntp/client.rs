@@ -99,6 +99,11 @@ async fn read(mut reader: Reader, mut awaited: mpsc::Receiver<Awaited>) {
             match expectation.read(&mut reader).await {
                 Ok(reply) => replies.push(reply),
                 Err(error) => {
+                    // The batches behind this one were most likely misjudged too.
+                    while let (NntpError::NoRoom, Ok(later)) = (&error, awaited.try_recv()) {
+                        let _ =
+                            later.outcome.send(Replies { replies: Vec::new(), error: Some(error.clone()) });
+                    }
                     let _ = outcome.send(Replies { replies, error: Some(error) });
                     return;
                 }

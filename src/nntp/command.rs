@@ -3,11 +3,13 @@
 //! Arguments are typed values that cannot hold white space, so untrusted text cannot inject a command.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::framing::Framing;
 use super::{Listing, NntpError, Reader, escaped};
+use crate::memory::Draw;
 use crate::protocol::{BlobId, GroupId, MAX_ARTICLE, MessageId};
 
 const STATUS_LINE: usize = 4096;
@@ -15,7 +17,7 @@ const STATUS_LINE: usize = 4096;
 const READER_HEADERS: usize = 1024;
 const ARTICLE_BLOCK: usize = MAX_ARTICLE + READER_HEADERS;
 /// The largest blob: 4 MiB, and 40 bytes more when encrypted (UN-RFC 0027 §3).
-const BLOB: usize = (4 << 20) + 40;
+pub const LARGEST_BLOB: usize = (4 << 20) + 40;
 
 /// One command with its block, ready to be written.
 #[derive(Clone)]
@@ -25,6 +27,7 @@ pub struct Command {
     /// The block is dot-stuffed only when written, since framing depends on the server.
     block: Option<Bytes>,
     shape: Shape,
+    pub(super) draw: Option<Arc<Draw>>,
 }
 
 /// What follows the status line when the command succeeds.
@@ -42,7 +45,7 @@ impl Command {
     pub fn new(name: &'static str, arguments: impl std::fmt::Display) -> Self {
         let line = format!("{name} {arguments}");
         let line = line.strip_suffix(' ').unwrap_or(&line);
-        Self { name, line: [line.as_bytes(), b"\r\n"].concat(), block: None, shape: Shape::Nothing }
+        Self::of_line(name, [line.as_bytes(), b"\r\n"].concat())
     }
 
     /// A command whose last argument is a Message-ID.
@@ -52,12 +55,16 @@ impl Command {
         bytes.push(b' ');
         id.write_to(&mut bytes);
         bytes.extend_from_slice(b"\r\n");
-        Self { name, line: bytes, block: None, shape: Shape::Nothing }
+        Self::of_line(name, bytes)
+    }
+
+    fn of_line(name: &'static str, line: Vec<u8>) -> Self {
+        Self { name, line, block: None, shape: Shape::Nothing, draw: None }
     }
 
     /// A block sent on its own, as after 335 to `IHAVE`.
     pub fn continuation(name: &'static str, content: Bytes) -> Self {
-        Self { name, line: Vec::new(), block: Some(content), shape: Shape::Nothing }
+        Self::of_line(name, Vec::new()).sending(content)
     }
 
     /// `XUN-MANIFESTS` (UN-RFC 0041 §2).
@@ -93,13 +100,23 @@ impl Command {
         self.with_block(220, largest + READER_HEADERS)
     }
 
+    /// The reply's block counts against `draw`, and is not read once that is overdrawn.
+    pub fn drawing_on(self, draw: Option<&Arc<Draw>>) -> Self {
+        Self { draw: draw.cloned(), ..self }
+    }
+
     /// A 230 reply has Message-IDs, which go to a temporary file in `spill_to` if they are many.
     pub fn with_listing(self, spill_to: PathBuf) -> Self {
         Self { shape: Shape::Listing { spill_to }, ..self }
     }
 
     pub(super) fn expectation(&self) -> Expectation {
-        Expectation { command: self.name, shape: self.shape.clone(), sent: self.size() }
+        Expectation {
+            command: self.name,
+            shape: self.shape.clone(),
+            sent: self.size(),
+            draw: self.draw.clone(),
+        }
     }
 
     /// The commands as they go on the wire.
@@ -197,14 +214,19 @@ pub(super) struct Expectation {
     command: &'static str,
     shape: Shape,
     pub(super) sent: usize,
+    draw: Option<Arc<Draw>>,
 }
 
 impl Expectation {
     pub(super) async fn read(&self, reader: &mut Reader) -> Result<Reply, NntpError> {
+        if self.draw.as_ref().is_some_and(|draw| draw.is_overdrawn()) {
+            return Err(NntpError::NoRoom);
+        }
         let mut reply = Reply::read(reader, self.command).await?;
         match (&self.shape, reply.code) {
             (&Shape::Block { code, limit }, _) if code == reply.code => {
-                reply.body = reader.block(limit).await?
+                reply.body = reader.block(limit).await?;
+                self.draw.iter().for_each(|draw| draw.spend(reply.body.len()));
             }
             (&Shape::Manifests { count }, 296) if reply.word(0).parse() == Ok(count) => {
                 for _ in 0..count {
@@ -217,8 +239,8 @@ impl Expectation {
             }
             (Shape::Manifests { .. }, 296) => return Err(reply.unexpected()),
             (Shape::Blob, 226) => match reply.word(0).parse() {
-                Ok(size @ ..=BLOB) => reply.body = reader.bytes(size).await?,
-                _ => return Err(NntpError::TooLarge(BLOB)),
+                Ok(size @ ..=LARGEST_BLOB) => reply.body = reader.bytes(size).await?,
+                _ => return Err(NntpError::TooLarge(LARGEST_BLOB)),
             },
             (Shape::Listing { spill_to }, 230) => {
                 reply.listing = Some(Box::new(Listing::receive(reader, spill_to).await?))

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use prometheus::IntCounter;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -15,7 +15,8 @@ use super::{NntpError, Socket};
 
 /// Received bytes extend a frame's deadline at this many bytes a second, so a slower sender times out.
 const SLOWEST_RATE: f64 = 1024.0;
-/// The read buffer starts small, for idle connections, and grows to this on busy ones.
+/// Reads are this small on an idle connection, and grow to the larger size on a busy one.
+const SMALLEST_READ: usize = 4096;
 const LARGEST_READ: usize = 256 << 10;
 
 type Input = Box<dyn AsyncRead + Send + Unpin>;
@@ -50,7 +51,8 @@ impl Connection {
             reader: Reader {
                 input,
                 frames: Frames::default(),
-                read_size: 4096,
+                read_size: SMALLEST_READ,
+                largest_read: LARGEST_READ,
                 acks: None,
                 inflater: None,
                 timeout,
@@ -79,6 +81,7 @@ pub struct Reader {
     input: Input,
     frames: Frames,
     read_size: usize,
+    largest_read: usize,
     inflater: Option<Box<Inflater>>,
     pub(super) acks: Option<Acks>,
     received: Option<IntCounter>,
@@ -113,6 +116,11 @@ impl Reader {
         self.inflater = Some(Inflater::new(self.frames.buffer.split()).into());
     }
 
+    /// Keeps the buffer small, at some cost in speed.
+    pub fn set_frugal(&mut self, is_frugal: bool) {
+        self.largest_read = if is_frugal { 4 * SMALLEST_READ } else { LARGEST_READ };
+    }
+
     pub fn is_inflating(&self) -> bool {
         self.inflater.is_some()
     }
@@ -135,6 +143,10 @@ impl Reader {
     /// Waits, with no timeout, until there are unread bytes. It is cancel-safe.
     pub async fn arrival(&mut self) -> Result<(), NntpError> {
         if self.unread().is_empty() {
+            // An empty buffer would keep all the memory of the last large frame.
+            if self.read_size > SMALLEST_READ {
+                (self.frames.buffer, self.read_size) = (BytesMut::new(), SMALLEST_READ);
+            }
             self.fill().await?;
         }
         Ok(())
@@ -180,7 +192,7 @@ impl Reader {
         }
         let count =
             self.input.read_buf(buffer).await.ok().filter(|&count| count > 0).ok_or(NntpError::Closed)?;
-        self.read_size = self.read_size.max(count * 2).min(LARGEST_READ);
+        self.read_size = self.read_size.max(count * 2).min(self.largest_read);
         self.received.iter().for_each(|counter| counter.inc_by(count as u64));
         Ok(count)
     }

@@ -53,6 +53,9 @@ pub enum NntpError {
     /// A long answer could not be written to a temporary file.
     #[error("its answer cannot be written to a temporary file: {0}")]
     TempFile(Arc<io::Error>),
+    /// We closed the connection, since the articles were far larger than expected. They are to be asked for again.
+    #[error("its articles did not fit into `limits.memory`")]
+    NoRoom,
 }
 
 impl NntpError {
@@ -65,7 +68,7 @@ impl NntpError {
             Self::Dial(_) | Self::Proxy(_) | Self::Tls(_) => "dial",
             Self::Closed => "closed",
             Self::Timeout => "timeout",
-            Self::TooLarge(_) => "limit",
+            Self::TooLarge(_) | Self::NoRoom => "limit",
             Self::Malformed(_) | Self::Unexpected { .. } | Self::NoNewNews(_) | Self::OtherNetwork(_) => {
                 "protocol"
             }

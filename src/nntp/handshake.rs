@@ -129,6 +129,8 @@ pub struct Greeting {
     pub info: NodeInfo,
     /// The part of the key space that the server says it carries.
     pub scope: Scope,
+    /// How long its first answer took.
+    pub round_trip: Duration,
 }
 
 impl Connection {
@@ -204,7 +206,8 @@ impl Endpoint {
         opening.extend(self.credentials.key.iter().map(|(key, _)| Command::new("XUN-PEER", key.public())));
         let asked_at = Instant::now();
         let opening = connection.converse(&opening).await?;
-        let compress = (self.compresses && asks_for_extras && asked_at.elapsed() >= FAR)
+        let round_trip = asked_at.elapsed();
+        let compress = (self.compresses && asks_for_extras && round_trip >= FAR)
             .then(|| Command::new("COMPRESS", "DEFLATE"));
         let offered = Capabilities::from_reply(&opening[0]);
         let network = offered.network().or(self.network).unwrap_or(Network::Plain);
@@ -213,7 +216,7 @@ impl Endpoint {
         }
         if network == Network::Plain {
             connection.reader.acks = acks;
-            let greeting = self.enter_mode(&mut connection, &offered).await?;
+            let greeting = self.enter_mode(&mut connection, &offered, round_trip).await?;
             if let Some(compress) = compress.filter(|_| greeting.capabilities.has("COMPRESS")) {
                 let code = connection.ask(compress).await?.code;
                 connection.compress_if(code);
@@ -266,6 +269,7 @@ impl Endpoint {
             scope: Scope::of(&info),
             info,
             capabilities,
+            round_trip,
         };
         Ok(Ok((connection, greeting)))
     }

@@ -155,6 +155,8 @@ impl Link {
                     }
                 }
                 Some(error @ (NntpError::Unavailable(_) | NntpError::TempFile(_))) => break Some(error),
+                Some(NntpError::NoRoom) if unanswered[0].draw.is_some() => break Some(NntpError::NoRoom),
+                Some(NntpError::NoRoom) => {}
                 Some(NntpError::TooLarge(limit)) => outcomes.push(Err(Lost::TooLarge(limit))),
                 Some(error) if tries + 1 == MOST_TRIES => {
                     tries = 0;

@@ -20,7 +20,7 @@ mod transfers;
 
 pub use address::{Address, BadAddress, Socket};
 pub use answers::{Answers, Lost};
-pub use command::{Command, Reply};
+pub use command::{Command, LARGEST_BLOB, Reply};
 pub use connection::{Connection, Reader, Traffic, Writer};
 pub use error::{NntpError, escaped};
 pub use handshake::{Capabilities, Credentials, Endpoint, Greeting, Trusted};

@@ -3,6 +3,8 @@
 //! INN answers with innd, which takes articles, and hands the connection to nnrpd at `MODE READER`. The switch is
 //! one-way, and innd refuses it after a login, so the mode is chosen first.
 
+use std::time::Duration;
+
 use super::handshake::log_in_by_password;
 use super::{Capabilities, Command, Connection, Endpoint, Greeting, NntpError, Reply, parse_time};
 use crate::protocol::{Network, NodeInfo, Policy, Timestamp};
@@ -23,6 +25,7 @@ impl Endpoint {
         &self,
         connection: &mut Connection,
         offered: &Capabilities,
+        round_trip: Duration,
     ) -> Result<Greeting, NntpError> {
         // A paused innd leaves out MODE-READER, and says why only when asked.
         if self.mode == Mode::Reader && !offered.has("READER") {
@@ -59,6 +62,7 @@ impl Endpoint {
             },
             scope: Scope::all(),
             capabilities,
+            round_trip,
         })
     }
 }

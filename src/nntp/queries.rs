@@ -1,11 +1,13 @@
 //! What we read from a server, home or peer, in terms of articles rather than replies.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::framing::lines;
 use super::{Answers, Command, Link, Listing, Lost, NntpError, Reply, format_time};
+use crate::memory::Draw;
 use crate::protocol::{Article, BlobId, GroupId, MessageId, Timestamp, Wildmat, strip_reader_headers};
 use crate::reconcile::wire;
 use crate::rules::blame::Step;
@@ -83,11 +85,14 @@ impl Link {
 
     /// `ARTICLE` for each ID, with None for one that the server does not have.
     ///
-    /// If a reply names the wrong article, the rest of the batch counts as unanswered.
-    pub async fn articles(&self, ids: &[&MessageId]) -> Answers<Option<Bytes>> {
-        let commands: Vec<_> =
-            ids.iter().map(|id| Command::about("ARTICLE", id).with_article(self.largest_article())).collect();
-        let mut answers = self.each(&commands).await;
+    /// If a reply names the wrong article, the rest of the batch counts as unanswered. Once `draw` is overdrawn, the
+    /// outcomes end early with no failure.
+    pub async fn articles(&self, ids: &[&MessageId], draw: Option<&Arc<Draw>>) -> Answers<Option<Bytes>> {
+        let command = |id: &&MessageId| {
+            Command::about("ARTICLE", id).with_article(self.largest_article()).drawing_on(draw)
+        };
+        let mut answers = self.each(&ids.iter().map(command).collect::<Vec<_>>()).await;
+        answers.failure.take_if(|failure| matches!(failure, NntpError::NoRoom));
         let names = |reply: &Reply| MessageId::parse(reply.word(1).as_bytes()).filter(|_| reply.code == 220);
         let slipped = answers.outcomes.iter().zip(ids).position(|(outcome, id)| {
             outcome.as_ref().ok().and_then(names).is_some_and(|named| named != **id)

@@ -135,6 +135,20 @@ impl Wildmat {
         last_telling.is_none_or(|element| element.negated)
     }
 
+    /// Whether the pattern plainly matches no Group ID with this name, whoever owns the group.
+    pub fn excludes_name(&self, name: &str) -> bool {
+        let start = format!("{name}@");
+        let may_match = |element: &Element| {
+            let fixed = element.tokens.iter().take_while(|token| **token != Token::Star);
+            fixed.zip(start.chars()).all(|(token, character)| token.matches(character))
+        };
+        let matches_all =
+            |element: &Element| element.tokens.last() == Some(&Token::Star) && spell(&element.tokens, &start);
+        let last_telling = (self.elements.iter())
+            .rfind(|element| if element.negated { matches_all(element) } else { may_match(element) });
+        last_telling.is_none_or(|element| element.negated)
+    }
+
     /// Whether the pattern plainly matches everything: it has a `*`, and no exception after that.
     pub fn is_everything(&self) -> bool {
         let last_telling = self.elements.iter().rfind(|element| element.negated || element.is_catch_all());
@@ -320,6 +334,16 @@ mod tests {
         assert!(["*", "!a,*", "*,a"].iter().all(|text| wildmat(text).is_everything()));
         assert!(["a", "*,!a"].map(wildmat).iter().all(|some| !some.is_nothing() && !some.is_everything()));
         assert_eq!(wildmat("*"), Wildmat::everything());
+    }
+
+    #[test]
+    fn a_name_is_excluded_only_if_no_owner_could_match() {
+        for text in ["", "talk@*", "comp.*", "*,!profile@*", "*,!p*", "profile.*", "*,!*@*,talk@a"] {
+            assert!(wildmat(text).excludes_name("profile"), "{text}");
+        }
+        for text in ["*", "p*", "*@a", "profile@a", "?rofile@*", "*,!profile@a*", "*,!profile@", "!p*,*"] {
+            assert!(!wildmat(text).excludes_name("profile"), "{text}");
+        }
     }
 
     #[test]

@@ -21,6 +21,21 @@ impl Answer {
         Self { asked: request.into_iter(), listing: None }
     }
 
+    /// The most items that one of its lists would have.
+    pub fn longest_list(&self, index: &Index) -> u64 {
+        let lists = self.asked.as_slice().iter().filter(|(_, asked)| matches!(asked, Statement::List(_)));
+        lists.map(|&(range, _)| index.summary(range).count).fold(LISTED_UP_TO, u64::max)
+    }
+
+    /// Like [`Self::write`], but it ends every list that it begins, so the items may change between calls.
+    pub fn write_whole_lists(&mut self, index: &Index, out: &mut Vec<u8>, size: usize) -> bool {
+        self.write(index, out, size);
+        if let Some((range, count)) = self.listing.take() {
+            self.list(index, range, count, out, usize::MAX);
+        }
+        self.asked.len() == 0
+    }
+
     /// Appends lines until `out` holds about `size` bytes. Returns whether the answer is complete.
     ///
     /// Every call must be given the same items, since a list's count is stated before its lines.

@@ -158,6 +158,11 @@ impl Exchange {
         self.filling = false;
     }
 
+    /// Changes [`Limits::requests_ahead`] and [`Limits::lacking_ahead`].
+    pub fn set_ahead(&mut self, requests: usize, lacking: u64) {
+        (self.limits.requests_ahead, self.limits.lacking_ahead) = (requests.max(1), lacking.max(1));
+    }
+
     /// What the exchange has cost so far.
     pub fn cost(&self) -> Cost {
         self.cost

@@ -52,80 +52,108 @@ pub enum Fault {
     TooLarge,
 }
 
-/// Reads a request.
+/// Reads a whole request.
 pub fn parse_request(block: &[u8]) -> Result<Vec<Line>, WireError> {
-    Parser { rest: block, line: 0 }.message(false)
+    Parser::for_request().feed(block)?.finish()
 }
 
 /// Reads an answer.
 pub fn parse_answer(block: &[u8]) -> Result<Vec<Line>, WireError> {
-    Parser { rest: block, line: 0 }.message(true)
+    Parser { is_answer: true, ..Parser::for_request() }.feed(block)?.finish()
 }
 
-struct Parser<'a> {
-    rest: &'a [u8],
-    line: usize,
+/// Reads a message some lines at a time.
+pub struct Parser {
+    /// The lists of a request are checked and left empty, since the answer does not depend on them.
+    is_answer: bool,
+    lines: Vec<Line>,
+    lines_read: usize,
+    items_stated: usize,
+    /// The items that the last `L` line has announced and that have yet to come.
+    items_due: usize,
+    last_item: Option<Key>,
 }
 
-impl<'a> Parser<'a> {
-    fn message(mut self, is_answer: bool) -> Result<Vec<Line>, WireError> {
-        self.lines(is_answer).map_err(|fault| WireError { line: self.line, fault })
-    }
-
-    fn lines(&mut self, is_answer: bool) -> Result<Vec<Line>, Fault> {
-        let mut lines: Vec<Line> = Vec::new();
-        let mut room = MAX_ITEMS;
-        while let Some(mut text) = self.next_line() {
-            let first = take_key(&mut text).ok_or(Fault::Malformed)?;
-            let last = match text.strip_prefix(b"end ") {
-                Some(rest) => {
-                    text = rest;
-                    Key::MAX
-                }
-                None => take_key(&mut text).ok_or(Fault::Malformed)?.previous().ok_or(Fault::Order)?,
-            };
-            let ascends = lines.last().is_none_or(|(before, _)| before.last() < first);
-            let range = Range::new(first, last).filter(|_| ascends).ok_or(Fault::Order)?;
-            let statement = match text {
-                b"=" if is_answer => Statement::Same,
-                b"=" => return Err(Fault::SameInRequest),
-                [b'F', b' ', rest @ ..] => Statement::Fingerprint(fingerprint(rest).ok_or(Fault::Malformed)?),
-                [b'L', b' ', count @ ..] => {
-                    let count = usize::try_from(number(count).ok_or(Fault::Malformed)?).unwrap_or(usize::MAX);
-                    room = room.checked_sub(count).ok_or(Fault::TooLarge)?;
-                    Statement::List(self.items(range, count).ok_or(Fault::Item)?)
-                }
-                _ => return Err(Fault::Malformed),
-            };
-            if lines.len() == MAX_RANGES {
-                return Err(Fault::TooLarge);
-            }
-            lines.push((range, statement));
+impl Parser {
+    /// Starts on a request.
+    pub fn for_request() -> Self {
+        Self {
+            is_answer: false,
+            lines: Vec::new(),
+            lines_read: 0,
+            items_stated: 0,
+            items_due: 0,
+            last_item: None,
         }
-        Ok(lines)
     }
 
-    fn items(&mut self, range: Range, count: usize) -> Option<Vec<Item>> {
-        let mut items = Vec::with_capacity(count.min(self.rest.len() / 64));
-        for _ in 0..count {
-            let mut text = self.next_line()?;
-            let key = take_key(&mut text).filter(|&key| range.contains(key))?;
-            items.push(Item { key, id: MessageId::parse(text)? });
+    /// Reads whole lines.
+    pub fn feed(mut self, mut text: &[u8]) -> Result<Self, WireError> {
+        while !text.is_empty() {
+            let line;
+            (line, text) = text.split_at(memchr::memchr(b'\n', text).map_or(text.len(), |at| at + 1));
+            self.lines_read += 1;
+            let read = match self.items_due {
+                0 => self.range_line(line.trim_ascii_end(), text.len()),
+                _ => self.item_line(line.trim_ascii_end()).ok_or(Fault::Item),
+            };
+            read.map_err(|fault| WireError { line: self.lines_read, fault })?;
+        }
+        Ok(self)
+    }
+
+    /// Ends the message.
+    pub fn finish(self) -> Result<Vec<Line>, WireError> {
+        if self.items_due == 0 {
+            Ok(self.lines)
+        } else {
+            Err(WireError { line: self.lines_read, fault: Fault::Item })
+        }
+    }
+
+    fn range_line(&mut self, mut text: &[u8], bytes_left: usize) -> Result<(), Fault> {
+        let first = take_key(&mut text).ok_or(Fault::Malformed)?;
+        let last = match text.strip_prefix(b"end ") {
+            Some(rest) => {
+                text = rest;
+                Key::MAX
+            }
+            None => take_key(&mut text).ok_or(Fault::Malformed)?.previous().ok_or(Fault::Order)?,
+        };
+        let ascends = self.lines.last().is_none_or(|(before, _)| before.last() < first);
+        let range = Range::new(first, last).filter(|_| ascends).ok_or(Fault::Order)?;
+        let statement = match text {
+            b"=" if self.is_answer => Statement::Same,
+            b"=" => return Err(Fault::SameInRequest),
+            [b'F', b' ', rest @ ..] => Statement::Fingerprint(fingerprint(rest).ok_or(Fault::Malformed)?),
+            [b'L', b' ', count @ ..] => {
+                self.items_due =
+                    usize::try_from(number(count).ok_or(Fault::Malformed)?).unwrap_or(usize::MAX);
+                self.items_stated = self.items_stated.saturating_add(self.items_due);
+                let kept = if self.is_answer { self.items_due.min(bytes_left / 64) } else { 0 };
+                Statement::List(Vec::with_capacity(kept))
+            }
+            _ => return Err(Fault::Malformed),
+        };
+        if self.lines.len() == MAX_RANGES || self.items_stated > MAX_ITEMS {
+            return Err(Fault::TooLarge);
+        }
+        self.lines.push((range, statement));
+        Ok(())
+    }
+
+    fn item_line(&mut self, mut text: &[u8]) -> Option<()> {
+        let Some((range, Statement::List(items))) = self.lines.last_mut() else { return None };
+        let key = take_key(&mut text).filter(|&key| range.contains(key) && self.last_item != Some(key))?;
+        let id = MessageId::parse(text)?;
+        (self.items_due, self.last_item) = (self.items_due - 1, Some(key));
+        items.extend(self.is_answer.then_some(Item { key, id }));
+        if self.items_due > 0 {
+            return Some(());
         }
         // The RFC fixes no order for listed items.
         items.sort_unstable_by_key(|item| item.key);
-        items.is_sorted_by(|a, b| a.key < b.key).then_some(items)
-    }
-
-    fn next_line(&mut self) -> Option<&'a [u8]> {
-        if self.rest.is_empty() {
-            return None;
-        }
-        let end = memchr::memchr(b'\n', self.rest).map_or(self.rest.len(), |at| at + 1);
-        let line;
-        (line, self.rest) = self.rest.split_at(end);
-        self.line += 1;
-        Some(line.trim_ascii_end())
+        items.is_sorted_by(|a, b| a.key < b.key).then_some(())
     }
 }
 

@@ -14,7 +14,7 @@ impl Reporter {
 }
 
 fn render(reporter: &Reporter, files: FileCounts) -> Result<String, StoreError> {
-    let (Context { metrics, store, .. }, peers) = (&*reporter.context, reporter.peers.all());
+    let (Context { metrics, store, memory, .. }, peers) = (&*reporter.context, reporter.peers.all());
     let status = reporter.status_of(&peers, files)?;
     metrics.home_up.set(reporter.health.condition().is_ready().into());
     metrics.index_items.set(status.items as i64);
@@ -22,6 +22,10 @@ fn render(reporter: &Reporter, files: FileCounts) -> Result<String, StoreError> 
     metrics.store_size.set(store.size_on_disk().cast_signed());
     metrics.store_writable.set(store.ensure_writable().is_ok().into());
     metrics.store_damaged.set(store.damaged_copies() as i64);
+    for (share, pool) in memory.shares() {
+        metrics.memory_budget.with_label_values(&[share]).set(pool.size() as i64);
+        metrics.memory_drawn.with_label_values(&[share]).set(pool.used() as i64);
+    }
     for (state, count) in [("wanted", files.wanted), ("at_hand", files.at_hand), ("missing", files.missing)] {
         metrics.files.with_label_values(&[state]).set(count as i64);
     }

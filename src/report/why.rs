@@ -129,7 +129,7 @@ async fn at_home(context: &Context, topic: &Topic) -> Result<(Option<MessageId>,
     let Context { home, config, .. } = context;
     let remark = match topic {
         Topic::Article(id) => {
-            let unread = home.articles(&[id]).await?.pop().and_then(Result::err);
+            let unread = home.articles(&[id], None).await?.pop().and_then(Result::err);
             match unread.map(|unread| (unread.outcome, unread.error)) {
                 Some((_, Some(error))) => return Err(HomeError::Showing(error)),
                 Some((Outcome::Missing, _)) => (home.knows(&[id]).await? == [true])

@@ -28,6 +28,17 @@ fn an_unknown_setting_is_named_with_its_line() {
 }
 
 #[test]
+fn a_memory_limit_needs_a_unit_and_a_usable_size() {
+    let mut engine = Engine::embedded();
+    for size in ["16 MiB", "128MB", "1.5 gib", "256M"] {
+        engine.set("limits.memory", size).run(&["check-config"]).success();
+    }
+    for size in [toml::Value::from(128), "128".into(), "1 MiB".into(), "lots".into(), (-1).into()] {
+        engine.set("limits.memory", size).run(&["check-config"]).exits_with(2).assert_says("with its unit");
+    }
+}
+
+#[test]
 fn sync_can_be_limited_to_one_peer() {
     let mut pair = Pair::start();
     let carol = pair.add_peer("carol");

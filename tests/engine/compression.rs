@@ -7,7 +7,7 @@ use flate2::Compression;
 use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 
-use crate::support::{Engine, Link, Reply, Shape, profiles};
+use crate::support::{Engine, Link, Reply, Shape, eventually, profiles};
 
 pub const FAR: Shape = Shape { round_trip: Duration::from_millis(40), bytes_per_second: None };
 
@@ -18,11 +18,17 @@ fn engines_that_are_far_apart_send_less_than_half_the_bytes_both_ways() {
     engine.peer(other.as_peer().at(link.address()));
     other.peer(engine.as_peer().passive());
     let (ours, theirs) = (profiles(0..1000), profiles(1000..2000));
-    let (daemon, _other) = (engine.daemon(), other.daemon());
+    let _other = other.daemon();
     other.load(&theirs);
+    // The daemon's first pass is the only one, so that each side's items are listed once.
+    link.cut();
+    let daemon = engine.daemon();
     engine.load(&ours);
+    daemon.terminate().success();
+    link.heal();
+    let daemon = engine.daemon();
 
-    engine.sync();
+    eventually("both have all", || engine.client().items().len() + other.client().items().len() == 4000);
 
     assert_eq!(engine.client().fingerprint(), other.client().fingerprint());
     assert!(engine.client().missing(ours.iter().chain(&theirs)).is_empty());

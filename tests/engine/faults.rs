@@ -279,3 +279,24 @@ fn a_reader_fills_an_empty_home_across_the_limit_of_64_rounds() {
     assert_eq!(bob.commands.count("XUN-RECONCILE"), 257);
     pair.assert_in_step();
 }
+
+#[test]
+fn articles_for_which_the_ledger_has_no_room_are_listed_again_and_none_is_lost() {
+    let mut pair = Pair::start();
+    let (author, group) = (Author::new(1), Author::new(1).group("talk").sign());
+    let posts = author.posts(&group, 0..1500);
+    pair.home.load([&group]);
+    pair.bob.load([&group].into_iter().chain(&posts));
+    let failing = ScriptedPeer::new(pair.bob.address(), |request, _| match request.verb() {
+        "ARTICLE" => Answer::Reply(Reply::line("403 not now")),
+        _ => Answer::Relay,
+    });
+    pair.engine.set("limits.remembered", 100).peer(pair.bob.as_peer().at(failing.address()));
+
+    let report = pair.engine.failing_sync();
+    assert!(report.peer("bob").error.as_ref().unwrap().contains("limits.remembered"), "{report:?}");
+    pair.bob.backdate_arrivals(3);
+    pair.engine.peer(pair.bob.as_peer()).sync();
+
+    pair.home.assert_has(&posts);
+}

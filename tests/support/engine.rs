@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::thread;
 
 use tempfile::TempDir;
 use toml::Value;
 
 use super::config::{Config, Peer};
+use super::memory_cap::capped;
 use super::metrics::Metrics;
 use super::node::Node;
 use super::port::Port;
@@ -132,7 +132,9 @@ impl Engine {
     pub fn spawn(&self, args: &[&str]) -> Process {
         let config = self.path("instep.toml");
         self.config.write(&config);
-        let mut command = Command::new(env!("CARGO_BIN_EXE_instep"));
+        // Another build can be named, to compare two versions.
+        let binary = std::env::var_os("INSTEP_BINARY").unwrap_or(env!("CARGO_BIN_EXE_instep").into());
+        let mut command = capped(&binary);
         command.args(args).arg("--config").arg(config);
         command.env_remove("UNSEENET_NODE_PASSPHRASE").env_remove("RUST_LOG").envs(self.environment.clone());
         Process::spawn("instep", &mut command)
@@ -189,9 +191,17 @@ impl Daemon {
 
     /// The most memory that it has held.
     pub fn peak_kilobytes(&self) -> usize {
+        self.figure("VmHWM:")
+    }
+
+    pub fn threads(&self) -> usize {
+        self.figure("Threads:")
+    }
+
+    fn figure(&self, name: &str) -> usize {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim_end_matches("kB").trim().parse().unwrap()
+        let figure = status.lines().find_map(|line| line.strip_prefix(name)).expect("the daemon is running");
+        figure.trim_end_matches("kB").trim().parse().unwrap()
     }
 
     pub fn stderr(&self) -> String {

@@ -138,6 +138,11 @@ impl Inn {
         self
     }
 
+    /// Adds text to the start of one of its configuration files.
+    pub fn prepend(&self, file: &str, text: &str) {
+        self.write(file, &(text.to_owned() + &self.read(file)));
+    }
+
     /// Adds a line to loopback's block in `incoming.conf`.
     pub fn feeders(&self, setting: &str) -> &Self {
         self.write("incoming.conf", &format!("peer loopback {{\n hostname: 127.0.0.1\n {setting}\n}}\n"));

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::os::linux::net::TcpStreamExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
@@ -51,8 +52,8 @@ impl Link {
                 server.set_nodelay(true)?;
                 let mut tap = Tap::new(commands.clone());
                 thread::scope(|scope| {
-                    scope.spawn(|| down.carry(&server, client, |_| {}));
-                    up.carry(client, &server, |chunk| tap.feed(chunk));
+                    scope.spawn(|| down.carry(&server, client, &up, |_| {}));
+                    up.carry(client, &server, &down, |chunk| tap.feed(chunk));
                 });
                 Ok(())
             }
@@ -72,6 +73,11 @@ impl Link {
         self.down.bytes.load(Ordering::Relaxed)
     }
 
+    /// The longest chain of crossings so far, each sent after the one before had arrived, in round trips.
+    pub fn round_trips(&self) -> u64 {
+        self.down.crossings.load(Ordering::Relaxed) / 2
+    }
+
     /// Closes every connection, and each new one until [`Self::heal`].
     pub fn cut(&self) {
         self.acceptor.cut();
@@ -82,41 +88,51 @@ impl Link {
     }
 }
 
-/// Octets, and when they reach the far end.
-type Chunk = (Instant, Vec<u8>);
+/// When octets reach the far end, the crossings of the chain that they end, and the octets.
+type Chunk = (Instant, u64, Vec<u8>);
 
 struct Direction {
     shape: Shape,
     /// When everything sent so far will have left.
     free_at: Mutex<Instant>,
     bytes: AtomicU64,
+    /// The longest chain of crossings that has ended in this direction.
+    crossings: AtomicU64,
 }
 
 impl Direction {
     fn new(shape: Shape) -> Self {
-        Self { shape, free_at: Mutex::new(Instant::now()), bytes: AtomicU64::new(0) }
+        Self { shape, free_at: Mutex::new(Instant::now()), bytes: 0.into(), crossings: 0.into() }
     }
 
     /// Carries one side of a connection until either end closes.
-    fn carry(&self, from: &TcpStream, to: &TcpStream, observe: impl FnMut(&[u8])) {
+    fn carry(&self, from: &TcpStream, to: &TcpStream, back: &Self, observe: impl FnMut(&[u8])) {
         let (sender, receiver) = mpsc::sync_channel(CHUNKS_IN_FLIGHT);
         thread::scope(|scope| {
-            scope.spawn(|| match deliver(receiver, to) {
+            scope.spawn(|| match self.deliver(receiver, to) {
                 Ok(()) => to.shutdown(Shutdown::Write),
                 Err(_) => from.shutdown(Shutdown::Both),
             });
-            self.transmit(from, sender, observe);
+            self.transmit(from, sender, back, observe);
         });
     }
 
-    fn transmit(&self, mut from: &TcpStream, chunks: SyncSender<Chunk>, mut observe: impl FnMut(&[u8])) {
+    fn transmit(
+        &self,
+        mut from: &TcpStream,
+        chunks: SyncSender<Chunk>,
+        back: &Self,
+        mut observe: impl FnMut(&[u8]),
+    ) {
         let mut buffer = [0; CHUNK_BYTES];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
-            let chunk = &buffer[..length];
+            // A sender with Nagle's algorithm on would otherwise wait 40 ms for our acknowledgement.
+            let _ = from.set_quickack(true);
+            let (chunk, crossings) = (&buffer[..length], back.crossings.load(Ordering::Relaxed) + 1);
             observe(chunk);
             self.bytes.fetch_add(length as u64, Ordering::Relaxed);
             let (start, end) = self.book(length);
-            if chunks.send((end + self.shape.round_trip / 2, chunk.to_vec())).is_err() {
+            if chunks.send((end + self.shape.round_trip / 2, crossings, chunk.to_vec())).is_err() {
                 return;
             }
             // Waking at the start and not the end books the next chunk in time, so the line is never idle.
@@ -132,13 +148,14 @@ impl Direction {
         *free_at = start + Duration::from_secs_f64(seconds);
         (start, *free_at)
     }
-}
 
-fn deliver(chunks: Receiver<Chunk>, mut to: &TcpStream) -> io::Result<()> {
-    chunks.into_iter().try_for_each(|(due, chunk)| {
-        sleep_until(due);
-        to.write_all(&chunk)
-    })
+    fn deliver(&self, chunks: Receiver<Chunk>, mut to: &TcpStream) -> io::Result<()> {
+        chunks.into_iter().try_for_each(|(due, crossings, chunk)| {
+            sleep_until(due);
+            self.crossings.fetch_max(crossings, Ordering::Relaxed);
+            to.write_all(&chunk)
+        })
+    }
 }
 
 fn sleep_until(moment: Instant) {

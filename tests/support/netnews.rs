@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use chrono::DateTime;
 use instep::runtime::Clock;
+use rayon::prelude::*;
 
 use super::articles::Article;
+use super::prose::prose;
 
 /// An article written `days_ago`. Each of `headers` ends in CRLF; without a `Path` among them it gets one.
 pub fn plain_article(name: &str, groups: &str, days_ago: i64, headers: &str, body: &[u8]) -> Article {
@@ -22,6 +24,19 @@ pub fn plain_article(name: &str, groups: &str, days_ago: i64, headers: &str, bod
 
 /// Today's articles in `misc.test`, of about 2 kB each.
 pub fn plain_articles(numbers: Range<usize>) -> Vec<Article> {
-    let body = "A line of text, about as long as those that people write in their posts.\r\n".repeat(24);
-    numbers.map(|number| plain_article(&format!("n{number}"), "misc.test", 0, "", body.as_bytes())).collect()
+    plain_articles_of(1800, numbers)
+}
+
+/// Today's articles in `misc.test`, each with a different body of about this size.
+pub fn plain_articles_of(bytes: usize, numbers: Range<usize>) -> Vec<Article> {
+    let article = |number| {
+        plain_article(
+            &format!("n{number}"),
+            "misc.test",
+            0,
+            "",
+            prose(number as u64, bytes, "\r\n").as_bytes(),
+        )
+    };
+    numbers.into_par_iter().map(article).collect()
 }

@@ -13,6 +13,9 @@ use crate::store::StoreError;
 
 /// Records which group each of the peer's articles waits for. Blocks.
 pub(super) fn record(peer: &Peer, awaited: Vec<(GroupId, MessageId)>) -> Result<(), StoreError> {
+    if peer.inbound_room().contains(&false) {
+        return Ok(());
+    }
     let records: Vec<_> = awaited.into_iter().map(|(group, id)| (group, peer.slot.clone(), id)).collect();
     peer.context.tables.awaiting.insert(&records, &peer.context.clock.now())
 }

@@ -18,8 +18,6 @@ use crate::store::Direction;
 
 /// A post needs its group's manifest, which needs its owner's `ripe@`; each may first be waited for.
 const LOOKUP_ROUNDS: usize = 5;
-/// A pass ends once the peer has failed at this many articles in a row, each of which takes room in the ledger.
-const MOST_UNSERVED: usize = 50_000;
 /// Past this many manifests in one fill, other peers learn of them by reconciling, not by offers.
 const FORWARDED_ONE_BY_ONE: usize = 1000;
 
@@ -98,17 +96,14 @@ impl Pull {
             (_, Some(failure), _) => Err(HomeError::Link(failure).into()),
             (.., Some(failure)) if failures.peer > 0 => Err(Failure::Transfers(failure)),
             (.., Some(failure)) => Err(failure.into()),
-            (.., None) => self.count_unserved(failures.peer, error),
+            (.., None) => {
+                // The pass goes on past articles at which the peer fails, since it may serve the next.
+                let mut notes = self.notes.lock();
+                notes.unserved = error.filter(|_| failures.peer > 0).or(notes.unserved.take());
+                notes.ledger_is_full |= failures.lacked_room;
+                Ok(())
+            }
         }
-    }
-
-    /// The pass goes on past articles at which the peer fails, since it may serve the next.
-    fn count_unserved(&self, articles: usize, error: Option<NntpError>) -> Result<(), Failure> {
-        let Some(error) = error.filter(|_| articles > 0) else { return Ok(()) };
-        let unserved = &mut self.notes.lock().unserved;
-        let in_a_row = articles + unserved.as_ref().map_or(0, |(before, _)| *before);
-        *unserved = Some((in_a_row, error.clone()));
-        if in_a_row < MOST_UNSERVED { Ok(()) } else { Err(Failure::Transfers(error)) }
     }
 
     /// Returns the articles that pass our checks, and adds the others to `decided`.

@@ -5,8 +5,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::actors::announce::READ_AT_ONCE;
 use crate::actors::context::Context;
+use crate::actors::context::READ_AT_ONCE;
 use crate::actors::peer::Peers;
 use crate::home::{Home, HomeError, Terms};
 use crate::protocol::{Article, GroupId, HOUR, Timestamp};

@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
@@ -156,19 +157,26 @@ impl Intake {
     pub(super) async fn check_with<T: Send + 'static>(
         &self,
         copies: Vec<T>,
-        check: impl Fn(T, Timestamp) -> Result<Article, Reason> + Send + 'static,
+        check: impl Fn(T, Timestamp) -> Result<Article, Reason> + Send + Sync + 'static,
     ) -> Vec<Result<Article, Reason>> {
-        if copies.is_empty() {
-            return Vec::new();
-        }
-        let _processor = self.processors.acquire().await;
         let (context, now) = (self.context.clone(), self.context.clock.now());
-        let check = move |copy| {
+        let check = Arc::new(move |copy| {
             let article = check(copy, now)?;
             context.home.embedded().map_or(Ok(()), |embedded| embedded.examine(&article))?;
             Ok(article)
+        });
+        // A batch is shared among the idle processors, since a peer that pushes has only one at a time here.
+        let size = copies.len().div_ceil(self.processors.available_permits().max(1));
+        let mut copies = copies.into_iter();
+        let parts = std::iter::from_fn(|| (copies.len() > 0).then(|| copies.by_ref().take(size).collect()));
+        let check_part = |part: Vec<T>| {
+            let check = check.clone();
+            async move {
+                let _processor = self.processors.acquire().await;
+                blocking(move || part.into_iter().map(&*check).collect::<Vec<_>>()).await
+            }
         };
-        blocking(move || copies.into_iter().map(check).collect()).await
+        join_all(parts.map(check_part)).await.into_iter().flatten().collect()
     }
 }
 

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 use super::intake::{Claim, Intake};
 use crate::actors::failure::Failure;
-use crate::actors::pace::Pace;
 use crate::actors::peer::Peer;
+use crate::actors::window::Window;
 use crate::home::Terms;
 use crate::nntp::{Greeting, Link, NntpError};
 use crate::protocol::{GroupId, MessageId};
@@ -51,15 +51,19 @@ pub(crate) struct Pull {
     pub(super) tells_headers: AtomicBool,
     /// Manifests handed in by this pass and those beside it.
     pub(super) filled: Arc<AtomicUsize>,
-    pub(super) pace: Pace,
+    pub(super) window: Arc<Window>,
 }
 
 /// What the batches so far have shown.
 #[derive(Default)]
 pub(super) struct Notes {
     pub is_held_back: bool,
-    /// The articles in a row at which the peer has failed, and what went wrong with the last.
-    pub unserved: Option<(usize, NntpError)>,
+    /// What went wrong with the last article at which the peer failed, unless it has served one since.
+    pub unserved: Option<NntpError>,
+    /// Whether an article that is to be tried again has found no room in the ledger.
+    pub ledger_is_full: bool,
+    /// The articles of the batches that ran out of memory, which go ahead of all that have not been asked for.
+    pub left_over: Vec<Wanted>,
     /// Why looking up manifests has failed. The pull goes on without them.
     pub lookup_failure: Option<Failure>,
     /// Whether the log has said that the peer lists lines that are no Message-IDs.
@@ -77,8 +81,15 @@ impl Pull {
         terms: Arc<Terms>,
     ) -> Arc<Self> {
         let (tells_headers, filled) = (greeting.capabilities.has("HDR").into(), intake.fill_count());
-        let (intake, peer, (notes, pace)) = (intake.clone(), peer.clone(), Default::default());
-        Arc::new(Self { intake, peer, link, greeting, terms, notes, tells_headers, filled, pace })
+        let (intake, peer, notes) = (intake.clone(), peer.clone(), Mutex::default());
+        let window = Window::new(&intake.context.memory);
+        window.set_round_trip(greeting.round_trip);
+        Arc::new(Self { intake, peer, link, greeting, terms, notes, tells_headers, filled, window })
+    }
+
+    /// About how many articles are under way while there are enough to fetch.
+    pub fn articles_ahead(&self) -> usize {
+        self.window.articles()
     }
 
     pub fn is_held_back(&self) -> bool {
@@ -88,7 +99,7 @@ impl Pull {
     /// What has gone wrong at the peer without ending the pass.
     pub fn tolerated_failure(&self) -> Result<(), Failure> {
         let notes = self.notes.lock();
-        let unserved = notes.unserved.clone().map(|(_, error)| Failure::Transfers(error));
+        let unserved = notes.unserved.clone().map(Failure::Transfers);
         unserved.or_else(|| notes.lookup_failure.clone()).map_or(Ok(()), Err)
     }
 

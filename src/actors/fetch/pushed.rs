@@ -116,7 +116,7 @@ async fn take(
         copies.into_iter().zip(&outcomes).map(|((id, _), &outcome)| Try { id, difference: None, outcome });
     let (tries, last_stored) = (tries.collect(), health.condition().last_stored);
     let failures =
-        peer.on_disk(move |peer| peer.record_tries(Direction::In, tries, Batch::Pushed, last_stored)).await?;
+        peer.on_disk(move |peer| peer.record_tries(Direction::In, tries, Batch::Whole, last_stored)).await?;
     if let Some(error) = delivered.error.filter(|_| failures.home > 0) {
         health.note(Observation::Failed(HomeError::Storing(error))).await;
     }

@@ -176,6 +176,9 @@ impl FilesActor {
             self.in_spool(move |spool| spool.remove(&[], &discarded)).await;
         }
         self.follow_peers();
+        for (supplier, downloader) in self.suppliers.0.iter_mut().zip(&self.downloaders) {
+            supplier.window = downloader.window();
+        }
         if !self.is_paused() {
             for (blob, at) in self.wants.assign(&mut self.suppliers, now) {
                 self.last_download = now;
@@ -206,7 +209,7 @@ impl FilesActor {
     fn start_download(&self, downloader: Downloader, blob: Blob) {
         let actor = self.wiring.actor.clone();
         self.wiring.actor.spawn(async move {
-            let result = downloader.download(blob.id.clone()).await;
+            let result = downloader.download(blob.clone()).await;
             let _ =
                 actor.ask(async move |actor| actor.downloaded(&downloader.peer, blob, result).await).await;
         });

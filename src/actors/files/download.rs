@@ -6,8 +6,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::wants::Answer;
 use crate::actors::peer::Peer;
+use crate::actors::window::Window;
 use crate::nntp::{BlobReply, Endpoint, Link, Mode, NntpError};
-use crate::protocol::BlobId;
+use crate::protocol::{Blob, BlobId};
 use crate::runtime::blocking;
 use crate::store::FileSpool;
 
@@ -16,6 +17,7 @@ use crate::store::FileSpool;
 pub(super) struct Downloader {
     pub peer: Arc<Peer>,
     link: Arc<Link>,
+    window: Arc<Window>,
     /// One failure ends all downloads. Each would otherwise wait out a silent peer in turn.
     failed: CancellationToken,
 }
@@ -25,20 +27,29 @@ impl Downloader {
     pub fn new(peer: Arc<Peer>) -> Self {
         // Most files are compressed or encrypted already.
         let link = Arc::new(Link::new(Endpoint { compresses: false, ..peer.endpoint(Mode::Reader) }));
-        Self { link, peer, failed: CancellationToken::new() }
+        Self { link, window: Window::new(&peer.context.memory), peer, failed: CancellationToken::new() }
     }
 
     pub async fn dial(&self) -> Result<(), NntpError> {
-        self.link.greeting().await.map(drop)
+        self.link.greeting().await.map(|greeting| self.window.set_round_trip(greeting.round_trip))
     }
 
-    pub async fn download(&self, id: BlobId) -> Result<Answer, NntpError> {
+    /// The bytes that may be under way.
+    pub fn window(&self) -> usize {
+        self.window.bytes()
+    }
+
+    pub async fn download(&self, Blob { id, size }: Blob) -> Result<Answer, NntpError> {
+        let mut slot = self.window.slot_for_file(size).await;
         let Some(reply) = self.failed.run_until_cancelled(self.link.blob(&id)).await else {
             return Ok(Answer::Failed);
         };
         let peer = self.peer.clone();
         Ok(match reply.inspect_err(|_| self.failed.cancel())? {
-            BlobReply::Content(content) => blocking(move || check_and_store(&peer, &id, &content)).await,
+            BlobReply::Content(content) => {
+                slot.holds([content.len()]);
+                blocking(move || check_and_store(&peer, &id, &content)).await
+            }
             BlobReply::Later => Answer::Later,
             BlobReply::Unknown => Answer::Lacks,
         })

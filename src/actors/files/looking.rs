@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::actors::announce::READ_AT_ONCE;
 use crate::actors::context::Context;
+use crate::actors::context::READ_AT_ONCE;
 use crate::actors::failure::Failure;
 use crate::nntp::BlobState;
 use crate::protocol::{BlobId, MessageId};

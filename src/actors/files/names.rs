@@ -8,8 +8,8 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use lru::LruCache;
 
-use crate::actors::announce::READ_AT_ONCE;
 use crate::actors::context::Context;
+use crate::actors::context::READ_AT_ONCE;
 use crate::actors::failure::Failure;
 use crate::actors::supervisor::Actor;
 use crate::protocol::{Article, BlobId, MINUTE, MessageId, Timestamp, Wildmat};

@@ -8,7 +8,8 @@ use super::handle::Files;
 use super::looking::{Finding, look};
 use super::wants::Stage;
 use crate::actors::failure::Failure;
-use crate::nntp::{BlobReply, BlobState};
+use crate::memory::Account;
+use crate::nntp::{BlobReply, BlobState, LARGEST_BLOB};
 use crate::protocol::{BlobId, MessageId};
 use crate::rules::outbound::is_public_manifest;
 use crate::runtime::blocking;
@@ -32,21 +33,38 @@ pub(crate) enum BlobAnswer {
 
 impl Files {
     /// Answers from home, or with a file that home is collecting. With `may_fetch`, the peers are asked for that.
-    pub async fn blob(&self, id: &BlobId, may_fetch: bool) -> Result<BlobAnswer, Failure> {
-        let reply = match self.context.home.server() {
-            Some(server) => server.blob(id).await?,
-            None => BlobReply::Unknown,
-        };
+    ///
+    /// The content draws on `account`. Home never waits for that, since it asks only for files that it lacks.
+    pub async fn blob(&self, id: &BlobId, may_fetch: bool, account: &Account) -> Result<BlobAnswer, Failure> {
+        let reply = self.blob_at_home(id, account).await?;
         let (answer, source) = match reply {
             BlobReply::Content(content) => (BlobAnswer::Content { content, is_free: false }, "home"),
             BlobReply::Unknown => (BlobAnswer::Unknown, "none"),
             BlobReply::Later => match tokio::time::timeout(LONGEST_HOLD, self.supply(id, may_fetch)).await {
-                Ok(Ok(answer @ BlobAnswer::Content { .. })) => (answer, "peer"),
+                Ok(Ok(BlobAnswer::Content { is_free: false, .. })) if account.spare() == 0 => {
+                    (BlobAnswer::Later, "none")
+                }
+                Ok(Ok(BlobAnswer::Content { content, is_free })) => {
+                    (BlobAnswer::Content { content: account.draw_at_once(0).hold(content), is_free }, "peer")
+                }
                 answer => (answer.unwrap_or(Ok(BlobAnswer::Later))?, "none"),
             },
         };
         self.context.metrics.blobs.with_label_values(&[source]).inc();
         Ok(answer)
+    }
+
+    async fn blob_at_home(&self, id: &BlobId, account: &Account) -> Result<BlobReply, Failure> {
+        let Some(server) = self.context.home.server() else { return Ok(BlobReply::Unknown) };
+        let draw = match server.blob_states(&[id]).await?[..] {
+            [BlobState::Held] => account.draw(LARGEST_BLOB).await,
+            [BlobState::Collecting] => return Ok(BlobReply::Later),
+            _ => return Ok(BlobReply::Unknown),
+        };
+        Ok(match server.blob(id).await? {
+            BlobReply::Content(content) => BlobReply::Content(draw.hold(content)),
+            reply => reply,
+        })
     }
 
     async fn supply(&self, id: &BlobId, may_fetch: bool) -> Result<BlobAnswer, Failure> {

@@ -1,13 +1,10 @@
 //! Which peer is asked for a file, and how many files each may have under way. No I/O.
 
+use crate::actors::pace::{FIRST_WINDOW, LEAST_BATCHES};
 use crate::config::PeerConfig;
 use crate::protocol::{GroupId, Timestamp, Wildmat};
 
-/// The bytes under way from one peer: 2 MiB fills 1 MB/s at 500 ms with room to spare.
-const WINDOW_BYTES: usize = 2 << 20;
 const WINDOW_FILES: usize = 256;
-/// Even the largest files go two at a time, so that the link is not idle between them.
-const LEAST_FILES: usize = 2;
 /// The most peers that are dialled only to share the load of a file's source.
 const MOST_SHARING: usize = 8;
 /// After a failure, a peer is left alone for this long.
@@ -30,6 +27,8 @@ pub(super) struct Supplier {
     state: State,
     /// When it last failed, unless it has answered since.
     failed_at: Option<Timestamp>,
+    /// The bytes that may be under way.
+    pub window: usize,
     files: usize,
     bytes: usize,
     /// The files that it has served on this connection.
@@ -48,7 +47,17 @@ pub(super) enum Choice {
 impl Supplier {
     pub fn new(name: &str, accept: &Wildmat, is_dialled: bool) -> Self {
         let (name, accept, state) = (name.to_owned(), accept.clone(), State::Closed);
-        Self { name, accept, is_dialled, state, failed_at: None, files: 0, bytes: 0, served: 0 }
+        Self {
+            name,
+            accept,
+            is_dialled,
+            state,
+            failed_at: None,
+            window: FIRST_WINDOW,
+            files: 0,
+            bytes: 0,
+            served: 0,
+        }
     }
 
     pub fn of(peer: &PeerConfig) -> Self {
@@ -89,8 +98,8 @@ impl Supplier {
     }
 
     fn has_room(&self, size: usize) -> bool {
-        let fits = self.bytes + size <= WINDOW_BYTES && self.files < WINDOW_FILES;
-        self.state == State::Open && (self.files < LEAST_FILES || fits)
+        let fits = self.bytes + size <= self.window && self.files < WINDOW_FILES;
+        self.state == State::Open && (self.files < LEAST_BATCHES || fits)
     }
 
     fn need(&mut self, now: Timestamp) {
@@ -127,7 +136,7 @@ impl Suppliers {
                 in_use += usize::from(peer.state != State::Closed);
             }
             // A peer that only shares the load earns its window, so that a slow one holds up few files.
-            if peer.has_room(size) && (!is_sharing || peer.files < LEAST_FILES + peer.served) {
+            if peer.has_room(size) && (!is_sharing || peer.files < LEAST_BATCHES + peer.served) {
                 (peer.files, peer.bytes) = (peer.files + 1, peer.bytes + size);
                 return Choice::Ask(at);
             }

@@ -125,7 +125,7 @@ fn the_time_that_a_silent_source_takes_counts_towards_the_wait() {
 fn the_source_fills_its_window_first_and_another_peer_earns_one() {
     let mut desk = Desk::holding([50_000; 1000]);
     let asked: Vec<_> = (0..6).map(|_| desk.tick(fetched)).collect();
-    assert_eq!(asked, [[0, 0], [41, 0], [41, 2], [41, 4], [41, 8], [41, 16]]);
+    assert_eq!(asked, [[0, 0], [20, 0], [20, 2], [20, 4], [20, 8], [20, 16]]);
 }
 
 #[test]

@@ -2,17 +2,18 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 
 use super::chunk::{Chunk, Finding, OfferRun};
-use crate::actors::claims::Claims;
+use crate::actors::claims::{Claims, Holder};
 use crate::actors::failure::Failure;
 use crate::actors::health::Health;
-use crate::actors::pace::Pace;
 use crate::actors::peer::{Peer, Work};
 use crate::actors::supervisor::{Actor, Address};
+use crate::actors::window::Window;
 use crate::nntp::{Link, Mode, NntpError};
 use crate::protocol::{MessageId, Timestamp};
 use crate::rules::{Entry, Lane};
@@ -21,6 +22,8 @@ use crate::store::StoreError;
 
 /// An offer that has been due for longer than this is the bulk actor's.
 const LIVE_SECONDS: Timestamp = 20;
+/// After this long, a run ends as soon as nothing is due. A steady trickle would otherwise keep it from reporting.
+const LONGEST_RUN: Duration = Duration::from_secs(20);
 
 /// The part of the backlog that one actor works off.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,11 +38,6 @@ impl Queue {
             Self::Live => now - LIVE_SECONDS..=now,
             Self::Bulk => 0..=now - LIVE_SECONDS - 1,
         }
-    }
-
-    /// The chunks that may be in preparation, and as many being sent. An urgent article waits for the live ones.
-    fn chunks_ahead(self) -> usize {
-        if self == Self::Live { 1 } else { 8 }
     }
 }
 
@@ -57,7 +55,7 @@ pub(crate) struct OfferActor {
     queue: Queue,
     /// The articles that this actor or the peer's other one is sending.
     sending: Arc<Claims<MessageId>>,
-    pace: Arc<Pace>,
+    window: Arc<Window>,
     /// The connection is kept between runs, since a new one over Tor takes longer than the article.
     link: Option<Arc<Link>>,
 }
@@ -81,7 +79,7 @@ impl Actor for OfferActor {
 impl OfferActor {
     pub fn new(peer: &Arc<Peer>, health: &Health, sending: &Arc<Claims<MessageId>>, queue: Queue) -> Self {
         let (peer, health, sending) = (peer.clone(), health.clone(), sending.clone());
-        Self { peer, health, queue, sending, pace: Arc::default(), link: None }
+        Self { window: Window::new(&peer.context.memory), peer, health, queue, sending, link: None }
     }
 
     fn due(&self) -> Option<Selection> {
@@ -101,7 +99,7 @@ impl OfferActor {
     async fn run(&mut self, selection: Selection) -> Result<(), Failure> {
         let may_be_let_in =
             self.peer.config.has_credentials() || self.peer.context.network().trusts_addresses();
-        if !may_be_let_in || self.next_chunk(selection).await?.is_none() {
+        if !may_be_let_in || self.claim_due(selection, 1).await?.1.is_empty() {
             return Ok(());
         }
         let result = self.send_all(selection).await;
@@ -119,7 +117,7 @@ impl OfferActor {
 
     /// Returns whether the peer let us offer.
     async fn send_all(&mut self, selection: Selection) -> Result<bool, Failure> {
-        let (peer, health, pace) = (self.peer.clone(), self.health.clone(), self.pace.clone());
+        let (peer, health) = (self.peer.clone(), self.health.clone());
         peer.context.on_disk(|context| context.store.ensure_writable()).await?;
         peer.context.home.terms().await?;
         let link = self.link.get_or_insert_with(|| Arc::new(Link::new(peer.endpoint(Mode::Transit)))).clone();
@@ -129,12 +127,12 @@ impl OfferActor {
         if !greeting.logged_in {
             return Ok(false);
         }
-        let (run, ahead) =
-            (Arc::new(OfferRun { peer, health, link, greeting, pace }), self.queue.chunks_ahead());
+        self.window.set_round_trip(greeting.round_trip);
+        let (run, began) = (Arc::new(OfferRun { peer, health, link, greeting }), Instant::now());
         let chunks = futures::stream::try_unfold((), |()| async {
-            Ok::<_, Failure>(self.next_chunk(selection).await?.map(|chunk| (chunk, ())))
+            Ok::<_, Failure>(self.next_chunk(selection, began).await?.map(|chunk| (chunk, ())))
         });
-        let prepared = chunks.map_ok(|chunk| spawned(chunk.prepare(run.clone()))).try_buffered(ahead);
+        let prepared = chunks.map_ok(|chunk| spawned(chunk.prepare(run.clone()))).try_buffered(usize::MAX);
         let suspicion = Mutex::new(None);
         let send = |chunk: Chunk| {
             let (sent, suspicion) = (spawned(chunk.send(run.clone())), &suspicion);
@@ -147,13 +145,37 @@ impl OfferActor {
                 Ok(())
             }
         };
-        prepared.try_for_each_concurrent(ahead, send).await?;
+        prepared.try_for_each_concurrent(None, send).await?;
         suspicion.into_inner().map_or(Ok(true), Err)
     }
 
-    /// The earliest due entries that are not on their way already.
-    async fn next_chunk(&self, selection: Selection) -> Result<Option<Chunk>, StoreError> {
-        let (times, size) = (self.queue.due_times(self.peer.context.clock.now()), self.pace.batch_size());
+    /// Waits for room in the window. If nothing is due, it waits for more for as long as chunks are under way.
+    async fn next_chunk(&self, selection: Selection, began: Instant) -> Result<Option<Chunk>, StoreError> {
+        loop {
+            let slot = self.window.slot(usize::MAX).await;
+            let was_last = self.window.batches() == 1;
+            let (holder, entries) = self.claim_due(selection, slot.articles).await?;
+            if !entries.is_empty() {
+                return Ok(Some(Chunk::new(holder, slot, entries)));
+            }
+            if was_last || began.elapsed() > LONGEST_RUN {
+                return Ok(None);
+            }
+            drop(slot);
+            tokio::select! {
+                () = self.peer.offer_bells[self.queue as usize].rung() => {}
+                () = self.window.emptied() => {}
+            }
+        }
+    }
+
+    /// The earliest due entries that are not on their way already, `size` at most.
+    async fn claim_due(
+        &self,
+        selection: Selection,
+        size: usize,
+    ) -> Result<(Holder<MessageId>, Vec<Entry>), StoreError> {
+        let times = self.queue.due_times(self.peer.context.clock.now());
         let (mut holder, mut entries) = (self.sending.holder(), Vec::new());
         let take = move |Peer { outbound, .. }: &Peer| {
             let is_selected = |entry: &Entry| {
@@ -171,7 +193,7 @@ impl OfferActor {
                     break;
                 }
             }
-            Ok((!entries.is_empty()).then(|| Chunk::new(holder, entries)))
+            Ok((holder, entries))
         };
         self.peer.on_disk(take).await
     }

@@ -11,8 +11,8 @@ use super::screen::Screen;
 use crate::actors::claims::Holder;
 use crate::actors::failure::Failure;
 use crate::actors::health::{Duty, Health, Observation};
-use crate::actors::pace::Pace;
 use crate::actors::peer::{Batch, Peer, ServerFailures, Try};
+use crate::actors::window::Slot;
 use crate::home::HomeError;
 use crate::nntp::{Answers, Greeting, Link, NntpError};
 use crate::protocol::{Article, Kind, MessageId, Network, Refusal};
@@ -26,11 +26,11 @@ pub(super) struct OfferRun {
     pub health: Health,
     pub link: Arc<Link>,
     pub greeting: Arc<Greeting>,
-    pub pace: Arc<Pace>,
 }
 
 pub(super) struct Chunk {
-    _holder: Holder<MessageId>,
+    holder: Holder<MessageId>,
+    slot: Slot,
     entries: Vec<Entry>,
     /// What the peer wants, prerequisites first.
     to_send: Vec<Article>,
@@ -55,15 +55,15 @@ pub(super) enum Finding {
 }
 
 impl Chunk {
-    pub fn new(holder: Holder<MessageId>, entries: Vec<Entry>) -> Self {
+    pub fn new(holder: Holder<MessageId>, slot: Slot, entries: Vec<Entry>) -> Self {
         let (to_send, lined_up, outcomes, failure, peers_error, homes_error) = Default::default();
-        Self { _holder: holder, entries, to_send, lined_up, outcomes, failure, peers_error, homes_error }
+        Self { holder, slot, entries, to_send, lined_up, outcomes, failure, peers_error, homes_error }
     }
 
     /// Works out what to send.
     pub async fn prepare(mut self, run: Arc<OfferRun>) -> Result<Self, Failure> {
         let mut articles = self.read(&run).await?;
-        run.pace.observe(articles.iter().map(|article| article.raw().len()));
+        self.slot.holds(articles.iter().map(|article| article.raw().len()));
         let screen = Screen::new(&run.peer, &run.greeting, &articles).await?;
         let History { places, due, later } = History::of(&run.peer, &screen, &articles).await?;
         self.lined_up = due.iter().map(|(entry, _)| entry.id.clone()).collect();
@@ -91,7 +91,10 @@ impl Chunk {
     async fn read(&mut self, OfferRun { peer, health, .. }: &OfferRun) -> Result<Vec<Article>, HomeError> {
         let ids: Vec<_> = self.entries.iter().map(|entry| &entry.id).collect();
         let mut articles = Vec::new();
-        for (entry, read) in self.entries.iter().zip(peer.context.home.parsed(&ids).await?) {
+        let read = peer.context.home.parsed_within(&ids, Some(&self.slot.draw)).await?;
+        // The entries for which the memory did not last go with a later chunk.
+        self.holder.release(self.entries.split_off(read.len()).iter().map(|entry| &entry.id));
+        for (entry, read) in self.entries.iter().zip(read) {
             let outcome = match read {
                 Ok(article) if entry.is_unread && needs_known_origin(&article) => Refusal::Local.into(),
                 Ok(article) => {

@@ -13,6 +13,13 @@ use crate::reconcile::{Difference, Exchange, Findings, Limits, Settled};
 use crate::rules::{Entry, Trigger};
 use crate::store::StoreError;
 
+/// The memory that an answer is taken to need until it has been compared.
+const ANSWER_BYTES: usize = 1 << 20;
+/// The lists of this many lacking items are under way however little room the download has.
+const LEAST_LISTED: usize = 512;
+/// Up to this many items that a peer lacks and is not to get are always remembered.
+const FEW_UNSENT: u64 = 10_000;
+
 /// Returns how many items the peer has.
 pub(super) async fn run(pull: &Arc<Pull>, trigger: Trigger) -> Result<u64, Failure> {
     let (Pull { intake, peer, .. }, started) = (&**pull, Instant::now());
@@ -30,17 +37,25 @@ async fn exchange(pull: &Arc<Pull>, trigger: Trigger) -> Result<u64, Failure> {
     let exchange =
         Exchange::new(&scope, peer.on_disk(settled).await?, Limits::default(), intake.division.join());
     let mut rounds = Rounds::new(link, peer.context.home.index(), exchange);
+    let account = peer.context.memory.transfers.account();
+    let answers = account.draw_at_once(0);
 
     let wanted = futures::stream::try_unfold(&mut rounds, |rounds| async {
         if pull.is_held_back() {
             rounds.exchange().stop_filling();
         }
+        // Each answer beyond the first needs memory that is to spare.
+        let requests = (1 + account.reach() / ANSWER_BYTES).min(Limits::default().requests_ahead);
+        rounds.exchange().set_ahead(requests, pull.articles_ahead().max(LEAST_LISTED) as u64);
         let Some(findings) = rounds.next().await? else { return Ok(None) };
+        answers.resize(rounds.awaited().saturating_sub(1) * ANSWER_BYTES);
+        let is_remembered = is_worth_remembering(peer, rounds.exchange().their_items());
         let lacking = rounds.exchange().lacking();
         peer.note(Event::Expects(lacking)).await;
-        Ok(Some((sort_out(peer, findings).await?, rounds)))
+        Ok(Some((sort_out(peer, findings, is_remembered).await?, rounds)))
     });
     let fetched = pull.fetch(wanted.boxed(), Order::Any).await;
+    drop(answers);
     peer.note(Event::Expects(0)).await;
     let cost = rounds.exchange().cost();
     peer.metrics.round_trips.inc_by(cost.round_trips.into());
@@ -68,12 +83,22 @@ fn settled(peer: &Peer) -> Result<Settled, StoreError> {
     Ok(settled)
 }
 
+/// Whether to write down what the peer lacks. If it is to get none of it and has few items, listing those each time
+/// costs less than an entry for each of ours.
+fn is_worth_remembering(peer: &Peer, their_items: u64) -> bool {
+    let ours = peer.context.home.index().read().len() as u64;
+    peer.gets_state() || ours <= FEW_UNSENT.saturating_add(their_items.saturating_mul(4))
+}
+
 /// Queues what only we have, and returns what the peer has.
 async fn sort_out(
     peer: &Arc<Peer>,
     Findings { differences, outdated }: Findings,
+    is_remembered: bool,
 ) -> Result<Vec<Wanted>, Failure> {
-    let (theirs, only_ours): (Vec<_>, Vec<_>) = differences.into_iter().partition(|it| it.theirs.is_some());
+    let (theirs, mut only_ours): (Vec<_>, Vec<_>) =
+        differences.into_iter().partition(|it| it.theirs.is_some());
+    only_ours.retain(|_| is_remembered);
     if !(outdated.is_empty() && only_ours.is_empty()) {
         let record = move |peer: &Peer| {
             let forget =

@@ -11,6 +11,7 @@ use crate::actors::context::Context;
 use crate::actors::failure::Failure;
 use crate::actors::supervisor::{Actor, Address, Bell, Mailbox, Supervisor};
 use crate::config::PeerConfig;
+use crate::memory::Account;
 use crate::metrics::PeerMetrics;
 use crate::nntp::{Credentials, Endpoint, Greeting, Mode, Trusted};
 use crate::protocol::{DAY, GroupId, Network, Timestamp};
@@ -57,6 +58,8 @@ pub struct Peer {
     pub(crate) context: Arc<Context>,
     /// The name under which its state is stored.
     pub(crate) slot: Slot,
+    /// What its calls to the listener hold of the memory budget.
+    pub(crate) calls: Account,
     pub(crate) pass_bell: Bell,
     pub(crate) offer_bells: [Bell; 2],
     record: Address<RecordActor>,
@@ -77,7 +80,20 @@ impl Peer {
             RecordActor { config: settings.clone(), standing: publisher.clone() }
         });
         let (metrics, (pass_bell, offer_bells)) = (context.metrics.peer(&config.name), Default::default());
-        Self { inbound, outbound, metrics, config, context, slot, pass_bell, offer_bells, record, standing }
+        let calls = context.memory.peers.account();
+        Self {
+            inbound,
+            outbound,
+            metrics,
+            config,
+            context,
+            slot,
+            calls,
+            pass_bell,
+            offer_bells,
+            record,
+            standing,
+        }
     }
 
     /// The latest snapshot. Drop it before waiting for anything.
@@ -181,6 +197,11 @@ impl Peer {
         }
     }
 
+    /// Whether its `groups` may cover any key-bound group.
+    pub(crate) fn gets_state(&self) -> bool {
+        self.context.config.key_bound_names.names().any(|name| !self.config.groups.excludes_name(name))
+    }
+
     /// Whether a reconciliation will find the key-bound manifests that the peer lacks.
     pub(crate) fn can_rely_on_reconciling(&self, now: Timestamp) -> bool {
         let record = &self.standing().record;
@@ -229,6 +250,10 @@ impl Peer {
                 Direction::Out => Some(entry.reopened(now)),
             };
             self.on_disk(move |peer| peer.ledger(direction).revise(revise)).await?;
+            // What the old `groups` excluded as a whole has no entries, so a reconciliation must find it.
+            if direction == Direction::Out && self.gets_state() && self.can_rely_on_reconciling(now) {
+                self.on_disk(|peer| peer.outbound.set_overflowed(true)).await?;
+            }
         }
         self.note(Event::AdoptedTerms(direction, Sha256::digest(terms).into())).await;
         if direction == Direction::Out {

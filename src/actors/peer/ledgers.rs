@@ -18,19 +18,16 @@ pub(crate) struct Try {
 pub(crate) struct ServerFailures {
     pub peer: usize,
     pub home: usize,
+    /// Whether an article that is to be tried again has found no room in the ledger.
+    pub lacked_room: bool,
 }
-
-/// Past this many entries, refused pushes are no longer remembered, so that a peer cannot fill the disk.
-const MOST_PUSHES_REMEMBERED: u64 = 2_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Batch {
-    /// We pulled or offered the whole batch.
+    /// The whole batch was tried.
     Whole,
     /// A server failed as a whole, so no article of the batch is blamed.
     CutShort,
-    /// The peer pushed the batch.
-    Pushed,
 }
 
 impl Peer {
@@ -58,6 +55,15 @@ impl Peer {
         Ok(())
     }
 
+    /// Whether the inbound ledger may get more undecided entries, and more of any kind. A peer could otherwise fill
+    /// the disk, by listing articles that it does not have.
+    pub(crate) fn inbound_room(&self) -> [bool; 2] {
+        let (counts, limit) = (self.inbound.totals().counts, self.context.config.limits.remembered.get());
+        let undecided = counts.iter().filter(|(reason, _)| reason.is_undecided()).map(|(_, count)| count);
+        let items = self.context.home.index().read().len() as u64;
+        [undecided.sum::<u64>() < limit, counts.values().sum::<u64>() < limit.saturating_add(items)]
+    }
+
     /// Counts each try, and gives its article the entry that follows from it.
     pub(crate) fn record_tries(
         &self,
@@ -76,8 +82,7 @@ impl Peer {
         if tries.iter().any(|tried| tried.outcome == Outcome::Accepted) {
             ledger.note_crossing(now)?;
         }
-        let has_room =
-            batch != Batch::Pushed || ledger.totals().counts.values().sum::<u64>() < MOST_PUSHES_REMEMBERED;
+        let [room_to_wait, room_at_all] = self.inbound_room().map(|room| room || direction == Direction::Out);
         let mut failures = ServerFailures::default();
         // The fetch actor has written the entry of a held article, and may have settled it by now.
         let tries = tries.into_iter().filter(|tried| tried.outcome != Outcome::Declined(Reason::AwaitsFiles));
@@ -87,7 +92,7 @@ impl Peer {
                 self.metrics.count(direction, outcome);
                 return None;
             };
-            let is_kept = has_room || entry.is_some();
+            let is_new = entry.is_none();
             let mut entry = entry.unwrap_or_else(|| Entry::queued(id, now, now));
             entry.difference = difference.or(entry.difference.take());
             let (reason_before, entry) = (entry.reason(), entry.after_try(reason, now, last_success(reason)));
@@ -98,6 +103,8 @@ impl Peer {
             self.metrics.count(direction, Outcome::Declined(reason));
             failures.peer += usize::from(reason == Reason::PeerFailed);
             failures.home += usize::from(reason == Reason::HomeFailed);
+            let is_kept = !is_new || (room_at_all && (room_to_wait || !reason.is_undecided()));
+            failures.lacked_room |= !is_kept && entry.due().is_some();
             is_kept.then_some(entry)
         })?;
         Ok(failures)

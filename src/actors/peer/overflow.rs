@@ -47,10 +47,13 @@ impl Overflow<'_> {
     /// Queues our side of the differences that a reconciliation found, as far as there is room. Blocks.
     pub fn queue_differences(self, mut differences: Vec<Difference>) -> Result<(), StoreError> {
         let (peer, now) = (self.0, self.0.context.clock.now());
-        self.note(differences.drain(self.room().min(differences.len())..).len())?;
+        let gets_state = peer.gets_state();
+        if gets_state {
+            self.note(differences.drain(self.room().min(differences.len())..).len())?;
+        }
         let entry = |difference: Difference| {
             let entry = Entry::queued(difference.ours.clone()?, now, 0).with_difference(Some(difference));
-            if peer.config.is_fed() {
+            if gets_state {
                 return Some(entry);
             }
             peer.metrics.count(Direction::Out, Outcome::Declined(Reason::NotSent));

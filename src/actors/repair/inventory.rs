@@ -13,8 +13,8 @@ use lru::LruCache;
 use parking_lot::RwLock;
 use tokio::sync::{mpsc, watch};
 
-use crate::actors::announce::{Origin, READ_AT_ONCE, Subscriber};
-use crate::actors::context::Context;
+use crate::actors::announce::{Origin, Subscriber};
+use crate::actors::context::{Context, Part, READ_AT_ONCE};
 use crate::actors::failure::Failure;
 use crate::actors::sharing::released;
 use crate::actors::supervisor::{Actor, Address, Mailbox, Supervisor};
@@ -68,8 +68,9 @@ impl InventoryActor {
         }
         for ids in new.chunks(64 * READ_AT_ONCE) {
             let mut records = Vec::new();
-            for ids in ids.chunks(READ_AT_ONCE) {
-                records.extend(self.read_records(ids, now).await?);
+            let mut rest = ids;
+            while let Some(part) = self.context.read_part(&mut rest).await? {
+                records.extend(self.records_of(part, now).await?);
             }
             self.enter(records).await?;
         }
@@ -77,10 +78,9 @@ impl InventoryActor {
         Ok(())
     }
 
-    async fn read_records(&self, ids: &[MessageId], now: Timestamp) -> Result<Vec<Dated>, Failure> {
+    async fn records_of(&self, part: Part<'_>, now: Timestamp) -> Result<Vec<Dated>, Failure> {
         let (home, network) = (&self.context.home, self.context.network());
-        let articles: Vec<_> =
-            home.parsed(&ids.iter().collect::<Vec<_>>()).await?.into_iter().flatten().collect();
+        let (ids, articles): (_, Vec<_>) = (part.ids, part.articles.into_iter().flatten().collect());
         let manifests =
             home.manifests_of(articles.iter().map(|article| article.group().clone()).collect()).await?;
         let released: HashSet<_> = released(&self.context, ids.to_vec()).await?.into_iter().collect();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -22,6 +23,7 @@ use crate::actors::sharing::released;
 use crate::protocol::Wildmat;
 use crate::repair::{Digest, Message, Round, Timeline, TooMuchWork, respond};
 use crate::runtime::blocking;
+use crate::store::Dated;
 
 const LONGEST_TARGET: usize = 4096;
 const CONNECTIONS: usize = 32;
@@ -31,6 +33,8 @@ const WORKERS: usize = 2;
 const PAGE_IDS: usize = 1024;
 const PAGE_BYTES: usize = 1 << 20;
 const READ_AT_ONCE: usize = 32;
+/// The memory that a request waits for. Its answer keeps what it needs of that until it has been read.
+const LARGEST_ANSWER: usize = 5 << 20;
 
 #[derive(Debug, thiserror::Error)]
 enum Unserved {
@@ -58,7 +62,7 @@ pub(crate) async fn serve(inventory: Inventory, socket: &TcpListener) {
 /// A request is parsed only once it has a worker, and off the network thread, since that takes many times its size.
 ///
 /// Work on the store cannot be called off, so it keeps its worker even if the client goes away.
-async fn work<R: DeserializeOwned + Send + 'static, T: Serialize + 'static, F>(
+async fn work<R: DeserializeOwned + Send + 'static, T: Serialize + Send + 'static, F>(
     State((inventory, workers)): Served,
     request: Request,
     work: fn(Inventory, R) -> F,
@@ -69,13 +73,17 @@ where
     let worker = workers.acquire_owned().await;
     let answer = tokio::spawn(async move {
         let _worker = worker;
+        let draw = inventory.context.memory.strangers.account().draw(LARGEST_ANSWER).await;
         // The body is in memory, so this waits for nothing.
         let work = match blocking(|| block_on(Json::from_request(request, &()))).await {
             Ok(Json(request)) => work(inventory, request),
             Err(rejection) => return rejection.into_response(),
         };
         let (status, error) = match work.await {
-            Ok(answer) => return Json(answer).into_response(),
+            Ok(answer) => {
+                let body = blocking(move || serde_json::to_vec(&answer).unwrap_or_default()).await;
+                return ([(CONTENT_TYPE, "application/json")], draw.hold(body.into())).into_response();
+            }
             Err(error @ Unserved::TooMuchWork(_)) => (StatusCode::UNPROCESSABLE_ENTITY, error),
             Err(error) => (StatusCode::SERVICE_UNAVAILABLE, error),
         };
@@ -103,8 +111,12 @@ async fn page(inventory: Inventory, ById { ids }: ById) -> Result<Page, Unserved
     for records in records.chunks(READ_AT_ONCE) {
         let shared = records.iter().flatten().filter(|record| record.is_shared);
         let ids = released(&inventory.context, shared.map(|record| record.id.clone()).collect()).await?;
-        let read =
-            inventory.context.home.articles(&ids.iter().collect::<Vec<_>>()).await.map_err(Failure::Home)?;
+        let draw = inventory.context.memory.strangers.account().draw_at_once(PAGE_BYTES);
+        let asked: Vec<_> = ids.iter().collect();
+        let read = inventory.context.home.articles(&asked, Some(&draw)).await.map_err(Failure::Home)?;
+        let is_unread =
+            |record: &Option<Dated>| record.as_ref().is_some_and(|it| ids.get(read.len()) == Some(&it.id));
+        let answered = records.iter().position(is_unread).unwrap_or(records.len());
         for (id, raw) in ids.into_iter().zip(read).filter_map(|(id, raw)| Some((id, raw.ok()?))) {
             bytes += raw.len();
             page.articles.push(Copy {
@@ -113,8 +125,8 @@ async fn page(inventory: Inventory, ById { ids }: ById) -> Result<Page, Unserved
                 article: BASE64.encode(&raw),
             });
         }
-        page.answered += records.len();
-        if bytes >= PAGE_BYTES {
+        page.answered += answered;
+        if bytes >= PAGE_BYTES || answered < records.len() {
             break;
         }
     }

@@ -2,7 +2,8 @@
 
 use futures::TryStreamExt;
 
-use crate::actors::announce::{Announcer, Origin, READ_AT_ONCE};
+use crate::actors::announce::{Announcer, Origin};
+use crate::actors::context::READ_AT_ONCE;
 use crate::actors::failure::Failure;
 use crate::actors::peer::{Event, Overflow};
 use crate::protocol::Wildmat;

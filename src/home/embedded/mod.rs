@@ -17,6 +17,7 @@ use parking_lot::RwLock;
 use self::shelf::Shelf;
 use super::{ArticleStore, GroupState, HomeError, Ids, Taken, Terms, Unread};
 use crate::config::{Config, Keys};
+use crate::memory::Draw;
 use crate::protocol::{
     Article, GroupId, KeyBound, MessageId, MinRipe, NodeInfo, Policy, Refusal, Timestamp, VERIFIES_RIPENING,
     Wildmat, mirror,
@@ -114,6 +115,24 @@ impl Embedded {
     }
 }
 
+/// Reads the first article, and the others for as long as `draw` has room.
+fn read_within<Id, E>(
+    ids: &[Id],
+    draw: &Option<Arc<Draw>>,
+    read: impl Fn(&Id) -> Result<Option<Bytes>, E>,
+) -> Result<Vec<Result<Bytes, Unread>>, E> {
+    let mut articles = Vec::with_capacity(ids.len());
+    for id in ids {
+        let raw = read(id)?;
+        draw.iter().for_each(|draw| draw.spend(raw.as_ref().map_or(0, Bytes::len)));
+        articles.push(raw.ok_or(Outcome::Missing.into()));
+        if draw.as_ref().is_some_and(|draw| !draw.has_room()) {
+            break;
+        }
+    }
+    Ok(articles)
+}
+
 #[async_trait]
 impl ArticleStore for Embedded {
     fn index(&self) -> &RwLock<Index> {
@@ -136,16 +155,20 @@ impl ArticleStore for Embedded {
         Ok(ids.iter().map(|id| self.shelf.holds(id)).collect())
     }
 
-    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Result<Bytes, Unread>>, HomeError> {
-        let found = |raw: Option<Bytes>| raw.ok_or(Outcome::Missing.into());
+    async fn articles(
+        &self,
+        ids: &[&MessageId],
+        draw: Option<&Arc<Draw>>,
+    ) -> Result<Vec<Result<Bytes, Unread>>, HomeError> {
+        let draw = draw.cloned();
         if ids.len() <= READ_IN_PLACE
             && !self.shelf.has_expired(self.clock.now())
-            && let Some(articles) = ids.iter().map(|id| self.shelf.read_cached(id).map(found)).collect()
+            && let Ok(articles) = read_within(ids, &draw, |id| self.shelf.read_cached(id).ok_or(()))
         {
             return Ok(articles);
         }
         let ids: Vec<_> = ids.iter().copied().cloned().collect();
-        self.on_shelf(move |shelf, _| ids.iter().map(|id| shelf.read(id).map(found)).collect()).await
+        self.on_shelf(move |shelf, _| read_within(&ids, &draw, |id| shelf.read(id))).await
     }
 
     async fn manifests(&self, groups: &[GroupId]) -> Result<Vec<Option<(MessageId, Bytes)>>, HomeError> {

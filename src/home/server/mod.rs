@@ -5,6 +5,7 @@ mod contact;
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -15,6 +16,7 @@ use parking_lot::{Mutex, RwLock};
 use self::contact::Contact;
 use super::{ArticleStore, GroupState, HomeError, Ids, Rounds, RoundsError, Taken, Terms, Unread};
 use crate::config::{Config, Keys, ServerConfig};
+use crate::memory::{Draw, footprint};
 use crate::nntp::{
     Answers, BlobReply, BlobState, Command, Credentials, Endpoint, Link, Lost, Mode, NntpError, Reply,
     Trusted, parse_time,
@@ -50,6 +52,8 @@ pub struct NewsServer {
     pages: Arc<IndexPages>,
     /// Finding a group's key updates makes home read all its articles, so they are cached.
     key_updates: Mutex<LruCache<GroupId, Vec<(u64, MessageId)>>>,
+    /// The mean size of the articles that were read last.
+    mean_size: AtomicUsize,
     key_bound: KeyBound,
     store: Store,
 }
@@ -75,6 +79,7 @@ impl NewsServer {
             index: RwLock::new(index),
             pages: Arc::new(pages),
             key_updates: LruCache::new(CLOSED_GROUPS_CACHED).into(),
+            mean_size: AtomicUsize::new(0),
             key_bound: config.key_bound_names.clone(),
             store: store.clone(),
         })
@@ -280,11 +285,26 @@ impl ArticleStore for NewsServer {
         Ok(known)
     }
 
-    async fn articles(&self, ids: &[&MessageId]) -> Result<Vec<Result<Bytes, Unread>>, HomeError> {
-        let mut answers = self.reader().await?.articles(ids).await;
+    async fn articles(
+        &self,
+        ids: &[&MessageId],
+        draw: Option<&Arc<Draw>>,
+    ) -> Result<Vec<Result<Bytes, Unread>>, HomeError> {
+        // An overdrawn batch costs the connection, so no more is asked for than is likely to fit.
+        let fitting = |draw: &Arc<Draw>| draw.most() / 2 / footprint(1, self.mean_size.load(Relaxed)) + 1;
+        let ids = &ids[..draw.map_or(usize::MAX, fitting).min(ids.len())];
+        let mut answers = self.reader().await?.articles(ids, draw).await;
+        // Another caller's batch can end the connection before the first of these.
+        if answers.outcomes.is_empty() && answers.failure.is_none() && !ids.is_empty() {
+            answers = self.reader().await?.articles(&ids[..1], None).await;
+        }
         if self.is_reader_behind(ids, &answers).await? {
             self.reads.hang_up().await;
-            answers = self.reader().await?.articles(ids).await;
+            answers = self.reader().await?.articles(&ids[..answers.outcomes.len()], None).await;
+        }
+        let sizes: Vec<_> = answers.outcomes.iter().flatten().flatten().map(Bytes::len).collect();
+        if let Some(mean) = sizes.iter().sum::<usize>().checked_div(sizes.len()) {
+            self.mean_size.store(mean, Relaxed);
         }
         // nnrpd may want a new login, which only a new connection brings.
         if answers.servers_error().is_some() {

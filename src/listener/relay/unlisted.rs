@@ -23,7 +23,7 @@ impl Session {
         if lists_no_state.lock().as_ref().is_some_and(|tried| Arc::ptr_eq(tried, &terms)) {
             return Ok(Default::default());
         }
-        let turns = self.place.admission.large_requests.clone();
+        let turns = self.place.admission.long_listings.clone();
         let permit = if self.caller.is_stranger() { turns.acquire_owned().await.ok() } else { None };
         // Nothing has arrived since a time in the future, so all that home lists for one is part 1.
         let far_ahead = self.context.clock.now() + 3650 * DAY;

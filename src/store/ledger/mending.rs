@@ -129,6 +129,23 @@ mod tests {
     }
 
     #[test]
+    fn the_space_of_entries_that_are_gone_is_used_again() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::open(directory.path()).unwrap();
+        let sizes = [0, 1, 2, 3, 4, 5].map(|round| {
+            let ledger = Ledger::open(&store, &Slot(format!("peer{round}")), Direction::In).unwrap();
+            let ids = (0..10_000).map(|number| (format!("<{round}.{number}@test>").parse().unwrap(), ()));
+            ledger
+                .update(ids, |_, id, ()| Some(Entry::queued(id, 5, 5)))
+                .and_then(|()| store.sync())
+                .unwrap();
+            ledger.revise(|_| None).and_then(|()| store.sync()).unwrap();
+            store.size_on_disk()
+        });
+        assert!(sizes[5] < 2 * sizes[1], "{sizes:?}");
+    }
+
+    #[test]
     fn a_ledger_is_open_only_once() {
         let directory = tempfile::tempdir().unwrap();
         let store = Store::open(directory.path()).unwrap();

@@ -1,7 +1,9 @@
 //! Articles on their way in and out.
 
 use super::{FEED_PASSWORD, assert_prints, engine_between, pair};
-use crate::support::{Client, Inn, Link, Shape, eventually, plain_article, plain_articles};
+use crate::support::{
+    Client, Inn, Link, Shape, eventually, plain_article, plain_articles, plain_articles_of,
+};
 
 #[test]
 fn an_empty_server_catches_up() {
@@ -159,4 +161,25 @@ fn articles_from_a_distant_nnrpd_come_compressed() {
     assert_eq!((link.commands.count("COMPRESS"), link.commands.count("ARTICLE")), (1, articles.len()));
     let bytes = articles.iter().map(|article| article.bytes.len() as u64).sum::<u64>();
     assert!(link.bytes_to_client() < bytes / 2, "{} for {bytes}", link.bytes_to_client());
+}
+
+#[test]
+fn articles_that_outgrow_the_memory_are_asked_for_again_in_their_order_and_passed_on() {
+    let ((mut engine, home, bob), carol) = (pair(), Inn::started("carol"));
+    let sizes = [(100, 0..300), (900_000, 300..310), (100, 310..900), (900_000, 900..910), (100, 910..920)];
+    let articles = sizes.map(|(bytes, numbers)| plain_articles_of(bytes, numbers)).concat();
+    bob.load(&articles);
+    let link = Link::to(bob.address());
+    engine.peer(bob.as_peer().at(link.address())).peer(carol.as_peer().set("pull", ""));
+
+    let report = engine.set("limits.memory", "16 MiB").sync();
+
+    assert!(link.commands.count("ARTICLE") > articles.len(), "no batch was cut short");
+    assert_eq!([report.peer("bob").accepted, report.peer("carol").sent], [articles.len(); 2]);
+    let in_order = |server: &Inn| {
+        let mut reader = server.reader();
+        reader.command("GROUP misc.test").expect(211);
+        reader.command("HDR Message-ID 1-").lines()
+    };
+    assert_eq!(in_order(&home), in_order(&bob));
 }
