@@ -4,6 +4,8 @@
 //! program's own modules, which are public only for its binary, tests and benchmarks.
 //! Each module below imports only from those declared before it.
 
+#![forbid(unsafe_code)]
+
 pub mod protocol;
 
 pub mod reconcile;

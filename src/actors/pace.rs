@@ -13,6 +13,8 @@ pub(super) const FIRST_WINDOW: usize = 1 << 20;
 const LEAST_WINDOW: usize = 256 << 10;
 /// Even the largest batches go two at a time, so that the link is not idle between them.
 pub(super) const LEAST_BATCHES: usize = 2;
+/// Batches that have turned out empty take no room in the window, and must not pile up.
+const MOST_BATCHES: usize = 64;
 
 const BATCHES_IN_WINDOW: usize = 8;
 const LARGEST_BATCH: usize = 256 << 10;
@@ -82,7 +84,7 @@ impl Pace {
     }
 
     pub fn has_room(&self) -> bool {
-        self.batches < LEAST_BATCHES || self.under_way < self.window()
+        self.batches < LEAST_BATCHES || (self.under_way < self.window() && self.batches < MOST_BATCHES)
     }
 
     /// As many articles of the recent size as come to `bytes`, and at least one.

@@ -9,6 +9,9 @@ use tokio::sync::Notify;
 use super::pace::{Flight, Load, Pace};
 use crate::memory::{Account, Budget, Draw, footprint};
 
+/// The memory for the task that works on a batch.
+const BATCH_OVERHEAD: usize = 16 << 10;
+
 /// What is under way on one link, in one direction.
 pub(super) struct Window {
     pace: Mutex<Pace>,
@@ -77,7 +80,7 @@ impl Window {
     }
 
     async fn admit(self: &Arc<Self>, load: Load) -> Slot {
-        let draw = self.account.draw(footprint(load.count, load.bytes)).await;
+        let draw = self.account.draw(BATCH_OVERHEAD + footprint(load.count, load.bytes)).await;
         let flight = self.pace.lock().begin(load, Instant::now());
         Slot { articles: load.count, draw, window: self.clone(), flight }
     }
@@ -88,7 +91,8 @@ impl Slot {
     pub fn holds(&mut self, sizes: impl IntoIterator<Item = usize>) {
         let add = |Load { count, bytes }, size| Load { count: count + 1, bytes: bytes + size };
         let load = sizes.into_iter().fold(Load::default(), add);
-        self.draw.resize(footprint(load.count, load.bytes));
+        // The articles that did not come still have their IDs and outcomes in memory.
+        self.draw.resize(BATCH_OVERHEAD + footprint(load.count.max(self.articles / 4), load.bytes));
         self.window.pace.lock().correct(&mut self.flight, load);
         self.window.changed.notify_waiters();
     }

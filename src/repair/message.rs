@@ -64,7 +64,7 @@ pub struct Span {
 ///
 /// Fingerprints and ids stay text here: any text is a valid summary, which simply matches nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "lowercase")]
+#[serde(tag = "kind", rename_all = "lowercase", try_from = "SummaryFields")]
 pub enum SpanSummary {
     /// The fingerprint of its items there.
     Fingerprint {
@@ -80,6 +80,27 @@ pub enum SpanSummary {
         /// What.
         ids: Vec<String>,
     },
+}
+
+/// A summary as it is read. Reading the enum directly would first copy it whole, at many times its size.
+#[derive(Deserialize)]
+struct SummaryFields {
+    kind: String,
+    range: Span,
+    fp: Option<String>,
+    ids: Option<Vec<String>>,
+}
+
+impl TryFrom<SummaryFields> for SpanSummary {
+    type Error = &'static str;
+
+    fn try_from(SummaryFields { kind, range, fp, ids }: SummaryFields) -> Result<Self, Self::Error> {
+        match (kind.as_str(), fp, ids) {
+            ("fingerprint", Some(fp), _) => Ok(Self::Fingerprint { range, fp }),
+            ("idlist", _, Some(ids)) => Ok(Self::IdList { range, ids }),
+            _ => Err("a summary is a `fingerprint` with its `fp`, or an `idlist` with its `ids`"),
+        }
+    }
 }
 
 impl SpanSummary {

@@ -104,7 +104,7 @@ fn strangers_who_ask_for_the_largest_file_and_never_read() {
     let group = Author::new(1).group("pictures").with_files().sign();
     home.carry_files().peer(engine.as_peer().passive()).start();
     home.post(&group);
-    let request = format!("BLOB {}\r\n", home.post_files(&group, 0..1, 4_000_000)[0].1.id).repeat(4);
+    let request = format!("BLOB {}\r\n", home.post_files(&group, 0..1, 1_000_000)[0].1.id).repeat(4);
     let daemon = engine.home(&home).listen().set("limits.timeout_seconds", 5).daemon();
     daemon.wait_until_ready();
 

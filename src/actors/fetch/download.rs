@@ -1,15 +1,14 @@
 //! Downloading wanted articles from a peer, several batches ahead of their delivery.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::stream::{BoxStream, Fuse};
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 
 use super::delivery::Download;
 use super::prefilter;
-use super::pull::{LONGEST_WAIT, Pull, Wanted};
+use super::pull::{Pull, Wanted};
+use super::waiting::{Batches, Claimed, Waiting};
 use crate::actors::failure::Failure;
 use crate::actors::peer::Event;
 use crate::actors::window::Slot;
@@ -17,22 +16,11 @@ use crate::nntp::{Answers, Lost, NntpError};
 use crate::rules::{Outcome, Reason};
 use crate::runtime::spawned;
 
-/// Once this many articles have been left to other peers, we look whether they have arrived.
-const CONTENDED: usize = 1024;
-
-type Batches<'a> = BoxStream<'a, Result<Vec<Wanted>, Failure>>;
-
 /// Whether batches must reach home in the order of their listing.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Order {
     Any,
     AsListed,
-}
-
-/// The articles that have yet to be asked for.
-struct Waiting<'a> {
-    front: VecDeque<Wanted>,
-    rest: Fuse<Batches<'a>>,
 }
 
 /// A downloaded batch, which keeps its slot until it has been delivered.
@@ -46,71 +34,40 @@ struct Fetched {
 impl Pull {
     /// Fetches and delivers everything in `wanted`. On success, each article is at home, in the ledger or gone.
     pub async fn fetch(self: &Arc<Self>, wanted: Batches<'_>, order: Order) -> Result<(), Failure> {
-        self.pipeline(wanted, order, false).await?;
-        // What other peers were fetching may have come to nothing, or in a spoiled copy.
+        let mut waiting = Waiting::new(wanted);
         loop {
-            let contended = std::mem::take(&mut self.notes.lock().contended);
-            if contended.is_empty() {
+            let fetched = self.pipeline(&mut waiting, order).await;
+            let left_over = std::mem::take(&mut self.notes.lock().left_over);
+            fetched?;
+            if left_over.is_empty() {
                 let is_full = std::mem::take(&mut self.notes.lock().ledger_is_full);
                 return if is_full { Err(Failure::LedgerFull) } else { Ok(()) };
             }
-            let claims: Vec<_> = contended.iter().flat_map(Wanted::claims).collect();
-            let insist = tokio::time::timeout(LONGEST_WAIT, self.intake.claims.free(&claims)).await.is_err();
-            self.pipeline(futures::stream::iter([Ok(contended)]).boxed(), order, insist).await?;
+            waiting.put_back(left_over);
         }
     }
 
-    /// With `insist`, articles are asked for even if they are claimed for another peer.
-    async fn pipeline(
-        self: &Arc<Self>,
-        wanted: Batches<'_>,
-        order: Order,
-        insist: bool,
-    ) -> Result<(), Failure> {
-        // What a failed step of the pass has left over is found again with that step.
-        self.notes.lock().left_over.clear();
-        let mut waiting = Waiting { front: VecDeque::new(), rest: wanted.fuse() };
-        loop {
-            let downloads = futures::stream::try_unfold(&mut waiting, |waiting| async {
-                let next = self.next_batch(waiting).await?;
-                Ok::<_, Failure>(
-                    next.map(|(batch, slot)| (self.clone().download(batch, slot, insist), waiting)),
-                )
-            });
-            match order {
-                Order::Any => {
-                    let run = |download| {
-                        let pull = self.clone();
-                        spawned(async move { pull.finish(Box::pin(download).await?, order).await })
-                    };
-                    downloads.try_for_each_concurrent(None, run).await?
-                }
-                Order::AsListed => {
-                    let fetched = downloads.map_ok(spawned).try_buffered(usize::MAX);
-                    fetched.try_for_each(|batch| self.finish(batch, order)).await?
-                }
+    /// Goes on until nothing waits, or until a batch has left articles over and all others have ended.
+    async fn pipeline(self: &Arc<Self>, waiting: &mut Waiting<'_>, order: Order) -> Result<(), Failure> {
+        let batches = futures::stream::try_unfold(waiting, |waiting| async {
+            Ok::<_, Failure>(waiting.next_batch(self).await?.map(|batch| (batch, waiting)))
+        });
+        match order {
+            Order::Any => {
+                let run = |batch| {
+                    let pull = self.clone();
+                    spawned(async move {
+                        let fetched = pull.clone().download(batch).await?;
+                        pull.finish(fetched, order).await
+                    })
+                };
+                batches.try_for_each_concurrent(None, run).await
             }
-            let left_over = std::mem::take(&mut self.notes.lock().left_over);
-            if left_over.is_empty() {
-                return Ok(());
+            Order::AsListed => {
+                let downloads = batches.map_ok(|batch| spawned(self.clone().download(batch)));
+                downloads.try_buffered(usize::MAX).try_for_each(|batch| self.finish(batch, order)).await
             }
-            waiting.front = left_over.into_iter().chain(waiting.front).collect();
         }
-    }
-
-    /// Waits for room in the window. Gives None at the end, and once a batch has left articles over.
-    async fn next_batch(&self, waiting: &mut Waiting<'_>) -> Result<Option<(Vec<Wanted>, Slot)>, Failure> {
-        let Waiting { front, rest } = waiting;
-        while front.is_empty() {
-            let Some(more) = rest.try_next().await? else { return Ok(None) };
-            let contended = &mut self.notes.lock().contended;
-            if contended.len() >= CONTENDED {
-                front.extend(contended.drain(..));
-            }
-            front.extend(more);
-        }
-        let slot = self.window.slot(front.len()).await;
-        Ok(self.notes.lock().left_over.is_empty().then(|| (front.drain(..slot.articles).collect(), slot)))
     }
 
     async fn finish(&self, mut fetched: Fetched, order: Order) -> Result<(), Failure> {
@@ -125,16 +82,9 @@ impl Pull {
         self.deliver(fetched.download).await
     }
 
-    async fn download(
-        self: Arc<Self>,
-        wanted: Vec<Wanted>,
-        mut slot: Slot,
-        insist: bool,
-    ) -> Result<Fetched, Failure> {
-        let mut batch = Download::new(&self, Vec::with_capacity(wanted.len()));
-        let (mut mine, contended): (Vec<_>, Vec<_>) =
-            wanted.into_iter().partition(|wanted| batch.holder.claim(wanted.claims()) || insist);
-        self.notes.lock().contended.extend(contended);
+    async fn download(self: Arc<Self>, claimed: Claimed) -> Result<Fetched, Failure> {
+        let Claimed { wanted: mut mine, holder, mut slot } = claimed;
+        let mut batch = Download { holder, ..Download::new(&self, Vec::with_capacity(mine.len())) };
         prefilter::by_history(&self, &mut mine, &mut batch.not_received).await?;
         prefilter::by_headers(&self, &mut mine, &mut batch.not_received).await;
         let answers = self.ask_for(&mine, &slot).await;

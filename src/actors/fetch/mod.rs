@@ -16,6 +16,7 @@ mod prerequisites;
 mod published;
 mod pull;
 mod pushed;
+mod waiting;
 
 pub(super) use actor::FetchActor;
 pub(super) use awaiting::Awaiting;

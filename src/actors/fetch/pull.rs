@@ -68,8 +68,6 @@ pub(super) struct Notes {
     pub lookup_failure: Option<Failure>,
     /// Whether the log has said that the peer lists lines that are no Message-IDs.
     pub listed_nonsense: bool,
-    /// The articles that another peer was being asked for when their turn came.
-    pub contended: Vec<Wanted>,
 }
 
 impl Pull {

@@ -15,6 +15,8 @@ use crate::store::StoreError;
 
 /// The memory that an answer is taken to need until it has been compared.
 const ANSWER_BYTES: usize = 1 << 20;
+/// The requests that may be added to those under way before the next findings.
+const MORE_REQUESTS: usize = 8;
 /// The lists of this many lacking items are under way however little room the download has.
 const LEAST_LISTED: usize = 512;
 /// Up to this many items that a peer lacks and is not to get are always remembered.
@@ -44,8 +46,10 @@ async fn exchange(pull: &Arc<Pull>, trigger: Trigger) -> Result<u64, Failure> {
         if pull.is_held_back() {
             rounds.exchange().stop_filling();
         }
-        // Each answer beyond the first needs memory that is to spare.
-        let requests = (1 + account.reach() / ANSWER_BYTES).min(Limits::default().requests_ahead);
+        // Each answer beyond the first needs memory that is to spare, so that no download waits for this draw.
+        let wanted = (rounds.awaited() + MORE_REQUESTS).min(Limits::default().requests_ahead);
+        let requests = wanted.min(1 + account.reach() / ANSWER_BYTES);
+        answers.resize((requests - 1) * ANSWER_BYTES);
         rounds.exchange().set_ahead(requests, pull.articles_ahead().max(LEAST_LISTED) as u64);
         let Some(findings) = rounds.next().await? else { return Ok(None) };
         answers.resize(rounds.awaited().saturating_sub(1) * ANSWER_BYTES);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::body::HttpBody;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
@@ -35,6 +36,8 @@ const PAGE_BYTES: usize = 1 << 20;
 const READ_AT_ONCE: usize = 32;
 /// The memory that a request waits for. Its answer keeps what it needs of that until it has been read.
 const LARGEST_ANSWER: usize = 5 << 20;
+/// A request of very short ids takes this many times its size once it is parsed.
+const PARSED_TIMES: usize = 12;
 
 #[derive(Debug, thiserror::Error)]
 enum Unserved {
@@ -73,7 +76,8 @@ where
     let worker = workers.acquire_owned().await;
     let answer = tokio::spawn(async move {
         let _worker = worker;
-        let draw = inventory.context.memory.strangers.account().draw(LARGEST_ANSWER).await;
+        let parsed = PARSED_TIMES * request.body().size_hint().lower() as usize;
+        let draw = inventory.context.memory.strangers.account().draw(LARGEST_ANSWER + parsed).await;
         // The body is in memory, so this waits for nothing.
         let work = match blocking(|| block_on(Json::from_request(request, &()))).await {
             Ok(Json(request)) => work(inventory, request),
