@@ -5,12 +5,16 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::{Mutex, Notify};
 
 /// What an article takes beside its bytes: its parsed form, its commands and replies, and its claims.
 const ARTICLE_OVERHEAD: usize = 2048;
+
+/// Work for a peer that has nothing under way waits no longer than this, and then goes ahead with the least it can.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 /// The memory that articles take while they are worked on. Their bytes are there twice: as read, and as sent.
 pub const fn footprint(articles: usize, bytes: usize) -> usize {

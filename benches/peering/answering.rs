@@ -12,8 +12,8 @@ use tokio::net::TcpStream;
 use crate::fixtures::{PASSWORD, manifests_of, mirror};
 use crate::support::{Client, Node, Peer, Request};
 
-const IDENTITIES: u64 = 10_000;
-const DURATION: Duration = Duration::from_secs(4);
+const IDENTITIES: u64 = 5000;
+const DURATION: Duration = Duration::from_secs(2);
 /// Connections that log in under one name.
 const PER_PEER: usize = 10;
 
@@ -45,7 +45,7 @@ pub fn run() {
             "XUN-MANIFESTS",
             manifests
                 .iter()
-                .step_by(97)
+                .step_by(47)
                 .take(count)
                 .map(|manifest| format!("{}\r\n", manifest.group))
                 .collect::<String>(),

@@ -17,7 +17,12 @@ type Posts = Vec<(Article, File)>;
 pub fn run() {
     for (count, size) in [(400, 50_000), (20, 1_000_000)] {
         let (bob, posts) = peer_with(count, size);
-        let runs: Vec<_> = (0..RUNS).map(|run| through_instep(&bob, &posts, SLOW_LINK, run)).collect();
+        // Each run has a link of its own, and leaves the processors nearly idle.
+        let runs: Vec<_> = scope(|scope| {
+            let (bob, posts) = (&bob, &posts);
+            let start = |run| scope.spawn(move || through_instep(bob, posts, SLOW_LINK, run));
+            (0..RUNS).map(start).collect::<Vec<_>>().into_iter().map(|run| run.join().unwrap()).collect()
+        });
         let mean = |at: usize| runs.iter().map(|times| times[at]).sum::<f64>() / f64::from(RUNS);
         let share = |seconds| 100.0 * f64::from(count) * size as f64 / 1e6 / seconds;
         let alone = rate_alone(&bob, &posts);

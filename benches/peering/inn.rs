@@ -17,7 +17,7 @@ use crate::support::{Engine, Inn, Link, Process, eventually, inn_program, plain_
 use crate::{FAST_LINK, timed};
 
 const ARTICLES: usize = 40_000;
-const SAMPLED_ONE_IN: usize = 200;
+const SAMPLED_ONE_IN: usize = 400;
 
 /// Makes the command with which a program copies from the first address to the second.
 type Puller = fn(SocketAddr, SocketAddr, &TempDir) -> Command;

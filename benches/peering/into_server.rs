@@ -6,8 +6,8 @@ use crate::fixtures::manifests_of;
 use crate::support::{Article, Author, Engine, Link, Node, eventually};
 use crate::{SLOW_LINK, timed};
 
-const IDENTITIES: u64 = 10_000;
-const RIPENED_IDENTITIES: u32 = 2000;
+const IDENTITIES: u64 = 5000;
+const RIPENED_IDENTITIES: u32 = 600;
 const PULLER_SECONDS: u64 = 20;
 
 pub fn run() {
@@ -16,11 +16,12 @@ pub fn run() {
     println!("its own puller: {puller:.1} a second; instep is {:.0} times that", rate / puller);
 
     let authors = Author::ripened(0..RIPENED_IDENTITIES);
-    let dependent = authors
-        .iter()
-        .flat_map(|author| [author.profile().aged(100).sign(), author.inbox().aged(200).sign()]);
+    let dependent = authors.iter().flat_map(|author| {
+        [author.profile().aged(100), author.inbox().aged(200), author.key_bound("feed", "channel")]
+            .map(|it| it.sign())
+    });
     let ripened: Vec<_> = authors.iter().map(Author::ripe_manifest).chain(dependent).collect();
-    compare("manifests that need their ripe@", &ripened, |node| {
+    compare("manifests, one in four a ripe@", &ripened, |node| {
         node.require_ripening();
     });
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use crate::fixtures::{PASSWORD, PATIENCE};
 use crate::support::{
-    Article, Author, Daemon, Engine, Inn, Link, Node, Shape, in_parallel, plain_articles_of, prose, wait_for,
+    Article, Author, Daemon, Engine, Inn, Link, Node, Shape, in_parallel, plain_article, plain_articles_of,
+    prose, wait_for,
 };
 use crate::{FAST_LINK, SLOW_LINK, share_of, timed};
 
@@ -16,9 +17,9 @@ const TUNED_INNFEED: &str =
 
 pub fn beside_inn() {
     for (shape, size, count) in [
-        (Some(FAST_LINK), 500_000, 400),
-        (Some(FAST_LINK), 1800, 60_000),
-        (None, 1800, 60_000),
+        (Some(FAST_LINK), 500_000, 300),
+        (Some(FAST_LINK), 1800, 40_000),
+        (None, 1800, 40_000),
         (None, 500_000, 1000),
     ] {
         let articles = plain_articles_of(size, 0..count);
@@ -35,7 +36,7 @@ pub fn beside_inn() {
             // With few articles under way its rate is steady, and all would take minutes.
             let is_slow = shape.is_some() && size < 10_000 && settings.is_empty();
             let theirs =
-                feed_rate(&articles[..if is_slow { count / 10 } else { count }], shape, |home, _, to| {
+                feed_rate(&articles[..if is_slow { count / 20 } else { count }], shape, |home, _, to| {
                     home.feed_site("bob:*:Tm", to, None).prepend("innfeed.conf", settings);
                     home.start();
                 });
@@ -49,7 +50,8 @@ fn through_instep(home: &mut Inn, bob: &Inn, to: SocketAddr) -> (Daemon, Engine)
     engine.listen().set("home.address", home.address().to_string()).set("home.feed_password", PASSWORD);
     engine.peer(bob.as_peer().at(to).set("pull", ""));
     let daemon = engine.daemon();
-    home.feed(engine.address(), PASSWORD);
+    // As in the manual.
+    home.feed(engine.address(), PASSWORD).prepend("innfeed.conf", "max-queue-size: 500\n");
     home.start();
     daemon.wait_until_ready();
     (daemon, engine)
@@ -64,10 +66,12 @@ fn feed_rate<T>(
     let (mut home, bob) = (Inn::new("home"), Inn::started("bob"));
     let link = shape.map(|shape| Link::shaped(bob.address(), shape));
     let _feeder = start(&mut home, &bob, link.as_ref().map_or(bob.address(), Link::address));
-    let mut reader = bob.reader();
+    let (mut reader, mut ticks) = (bob.reader(), 0..);
     let mut send = |articles: &[Article], total: usize| {
         home.load(articles);
         wait_for("the peer has all", PATIENCE, || {
+            // innfeed turns to what it has spooled only when another article comes.
+            home.load(&[plain_article(&format!("tick{}", ticks.next()?), "misc.other", 0, "", b"Tick.")]);
             let status = reader.command("GROUP misc.test").status;
             (status.split(' ').nth(1) == Some(&total.to_string())).then_some(())
         })

@@ -18,7 +18,7 @@ pub fn run() {
     let mut node = indexed_node(ITEMS);
     node.peer(Peer::new("instep", node.address()).set("password", PASSWORD).passive()).start();
     let index = RwLock::new((0..ITEMS).map(item).collect::<Index>());
-    for differences in [0, 100, 10_000] {
+    for differences in [0, 100, 2000] {
         (0..differences).for_each(|number| drop(index.write().set(item(number).key, None)));
         let link = Link::shaped(node.address(), SLOW_LINK);
         let ((found, seconds), our_trips) =

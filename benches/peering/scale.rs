@@ -80,11 +80,11 @@ pub fn many_peers() {
 pub fn renewals() {
     let engine = mirror();
     let sizes = [1, 2, 3].map(|serial| {
-        generate(&engine, 200_000, serial);
+        generate(&engine, 60_000, serial);
         disk_megabytes(&engine.path("data"))
     });
     println!(
-        "200001 manifests: {:.0} MB; renewed once, {:.0} MB; twice, {:.0} MB",
+        "60000 manifests: {:.0} MB; renewed once, {:.0} MB; twice, {:.0} MB",
         sizes[0], sizes[1], sizes[2]
     );
 }

@@ -139,7 +139,7 @@ impl Engine {
             configs
                 .into_iter()
                 .zip(slots)
-                .map(|(config, slot)| Ok((config, StoredPeer::open(store, slot)?)))
+                .map(|(config, slot)| StoredPeer::open(store, slot, &config).map(|stored| (config, stored)))
                 .collect()
         };
         let stored: Vec<(_, StoredPeer)> = self.handles.context.on_disk(open).await?;

@@ -17,8 +17,8 @@ pub enum Failure {
     Transfers(NntpError),
     /// The peer's inbound ledger is full, so the pass does not count and its articles are listed again.
     #[error(
-        "more of its articles wait for another try than `limits.remembered` allows; the rest will be listed \
-         again, and `instep status` shows what they wait for"
+        "more of its articles wait for another try than `limits.remembered` allows; the rest are not on \
+         record, and will be listed again"
     )]
     LedgerFull,
     #[error(transparent)]

@@ -18,6 +18,7 @@ const MOST_BATCHES: usize = 64;
 
 const BATCHES_IN_WINDOW: usize = 8;
 const LARGEST_BATCH: usize = 256 << 10;
+const LEAST_BATCH: usize = 16 << 10;
 const MOST_ARTICLES: usize = 256;
 /// The commands and replies that go with an article.
 const COMMAND_BYTES: usize = 128;
@@ -96,6 +97,11 @@ impl Pace {
     pub fn next_batch(&self, most: usize) -> Load {
         let fitting = self.load_of((self.window() / BATCHES_IN_WINDOW).min(LARGEST_BATCH));
         self.load_with(fitting.count.min(most).min(MOST_ARTICLES))
+    }
+
+    /// A batch for when the memory is spent.
+    pub fn least_batch(&self, most: usize) -> Load {
+        self.load_with(self.load_of(LEAST_BATCH).count.min(most))
     }
 
     fn load_with(&self, count: usize) -> Load {

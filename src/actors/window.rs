@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use super::pace::{Flight, Load, Pace};
-use crate::memory::{Account, Budget, Draw, footprint};
+use crate::memory::{Account, Budget, Draw, LONGEST_WAIT, footprint};
 
 /// The memory for the task that works on a batch.
 const BATCH_OVERHEAD: usize = 16 << 10;
@@ -52,12 +53,23 @@ impl Window {
     pub async fn slot(self: &Arc<Self>, most: usize) -> Slot {
         self.wait_until(Pace::has_room).await;
         let load = self.pace.lock().next_batch(most);
-        self.admit(load).await
+        loop {
+            match timeout(LONGEST_WAIT, self.account.draw(memory_for(load))).await {
+                Ok(draw) => return self.admit(load, draw),
+                Err(_) if self.batches() > 0 => {}
+                // Slow peers may hold all the memory for minutes, and must not stop the others.
+                Err(_) => {
+                    let least = self.pace.lock().least_batch(most);
+                    return self.admit(least, self.account.draw_at_once(memory_for(least)));
+                }
+            }
+        }
     }
 
-    /// Waits for the memory for a file. The caller keeps within [`Self::bytes`], as it chooses among several peers.
-    pub async fn slot_for_file(self: &Arc<Self>, bytes: usize) -> Slot {
-        self.admit(Load { count: 1, bytes }).await
+    /// A file goes to disk as it arrives, and so needs no memory until it is whole. The caller keeps within
+    /// [`Self::bytes`], as it chooses among several peers.
+    pub fn slot_for_file(self: &Arc<Self>, bytes: usize) -> Slot {
+        self.admit(Load { count: 1, bytes }, self.account.draw_at_once(0))
     }
 
     pub fn batches(&self) -> usize {
@@ -79,11 +91,14 @@ impl Window {
         }
     }
 
-    async fn admit(self: &Arc<Self>, load: Load) -> Slot {
-        let draw = self.account.draw(BATCH_OVERHEAD + footprint(load.count, load.bytes)).await;
+    fn admit(self: &Arc<Self>, load: Load, draw: Arc<Draw>) -> Slot {
         let flight = self.pace.lock().begin(load, Instant::now());
         Slot { articles: load.count, draw, window: self.clone(), flight }
     }
+}
+
+fn memory_for(load: Load) -> usize {
+    BATCH_OVERHEAD + footprint(load.count, load.bytes)
 }
 
 impl Slot {
@@ -92,7 +107,7 @@ impl Slot {
         let add = |Load { count, bytes }, size| Load { count: count + 1, bytes: bytes + size };
         let load = sizes.into_iter().fold(Load::default(), add);
         // The articles that did not come still have their IDs and outcomes in memory.
-        self.draw.resize(BATCH_OVERHEAD + footprint(load.count.max(self.articles / 4), load.bytes));
+        self.draw.resize(memory_for(Load { count: load.count.max(self.articles / 4), ..load }));
         self.window.pace.lock().correct(&mut self.flight, load);
         self.window.changed.notify_waiters();
     }

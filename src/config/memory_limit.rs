@@ -28,7 +28,7 @@ impl<'de> Deserialize<'de> for MemoryLimit {
         let size = ByteSize::deserialize(deserializer).ok().filter(|size| (LEAST..=MOST).contains(size));
         size.map(Self).ok_or_else(|| {
             de::Error::custom(
-                "`memory` must be a size from 16 MiB to 1 TiB with its unit, such as \"128 MiB\"",
+                "`memory` must be a size from 16 MiB (16.8 MB) to 1 TiB with its unit, such as \"128 MiB\"",
             )
         })
     }

@@ -21,6 +21,14 @@ const PEER_PLACES: usize = 16;
 /// Strangers for whom all key-bound IDs may be in memory at one time.
 const LONG_LISTINGS: usize = 2;
 
+/// What one `NEWNEWS` counts for against the rate limit: home may have to go through all that it holds.
+pub(super) const NEWNEWS_COST: usize = 5000;
+
+/// What a blob of this size counts for against the rate limit.
+pub(super) fn blob_cost(size: usize) -> usize {
+    1 + (size >> 10)
+}
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Room {
     Strangers,

@@ -6,16 +6,15 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 
+use super::admission::{NEWNEWS_COST, blob_cost};
 use super::output::Output;
+use super::relayed::{Form, Relayed};
 use super::request::Part;
 use super::session::{Caller, End, Session};
 use crate::actors::{BlobAnswer, Peer, sharing};
 use crate::home::{GroupState, HomeError, Ids, Unread};
 use crate::protocol::{Article, BlobId, GroupId, MessageId, Network, Timestamp, Wildmat};
 use crate::runtime::blocking;
-
-/// What one `NEWNEWS` counts for against the rate limit: home may have to go through all that it holds.
-pub(super) const NEWNEWS_COST: usize = 5000;
 
 impl Session {
     pub(super) async fn read_by_id(&mut self, reads: Vec<(Part, MessageId)>) -> Result<(), End> {
@@ -143,11 +142,15 @@ impl Session {
         let answer = self.listener.files.blob(id, self.caller.is_stranger(), &self.account()).await?;
         let cost = match &answer {
             BlobAnswer::Content { is_free: true, .. } => 0,
-            BlobAnswer::Content { content, .. } => 1 + (content.len() >> 10),
-            BlobAnswer::Later | BlobAnswer::Unknown => 1,
+            BlobAnswer::Content { content, .. } => blob_cost(content.len()),
+            BlobAnswer::AtHome | BlobAnswer::Later | BlobAnswer::Unknown => 1,
         };
         self.charge(cost).await;
         match answer {
+            // The relay passes it on a piece at a time, so a slow reader holds none of our memory.
+            BlobAnswer::AtHome => {
+                self.relay(Relayed { line: format!("BLOB {id}\r\n").into(), form: Form::Plain }).await?
+            }
             BlobAnswer::Content { content, .. } => {
                 self.out.line(format_args!("226 {} {id}", content.len()));
                 self.out.flush().await?;

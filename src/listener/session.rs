@@ -1,12 +1,13 @@
 //! One client's connection, and what all connections share.
 
 use std::collections::VecDeque;
+use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::admission::{Admission, Place};
 use super::output::Output;
@@ -15,7 +16,7 @@ use super::request::Request;
 use super::snapshots::Snapshots;
 use crate::actors::{Context, Failure, Feed, Files, Intake, Partial, Peer, Peers, PushIntake};
 use crate::home::{HomeError, NewsServer, Terms};
-use crate::memory::{Account, Draw, footprint};
+use crate::memory::{Account, Draw, LONGEST_WAIT, footprint};
 use crate::nntp::framing::Framing;
 use crate::nntp::{Connection, NntpError, Reader};
 use crate::protocol::{Challenge, GroupId, MAX_ARTICLE, Network, PublicKey};
@@ -216,14 +217,24 @@ impl Session {
     }
 
     /// Waits for this much memory. The session must hold no other draw.
-    pub fn draw(&self, bytes: usize) -> impl Future<Output = Arc<Draw>> + use<> {
+    pub async fn draw(&mut self, bytes: usize) -> Arc<Draw> {
         let account = self.account();
-        async move { if bytes <= SMALL_DRAW { account.draw_at_once(bytes) } else { account.draw(bytes).await } }
+        if bytes > SMALL_DRAW {
+            let mut draw = pin!(account.draw(bytes));
+            if let Ok(draw) = timeout(LONGEST_WAIT, &mut draw).await {
+                return draw;
+            }
+            if self.caller.is_stranger() {
+                self.turned_away("memory");
+                return draw.await;
+            }
+        }
+        account.draw_at_once(bytes)
     }
 
     /// Waits for the memory for one article. A batch then grows for as long as its draw has room.
-    pub fn draw_for_articles(&self) -> impl Future<Output = Arc<Draw>> + use<> {
-        self.draw(footprint(1, self.article_limit()))
+    pub async fn draw_for_articles(&mut self) -> Arc<Draw> {
+        self.draw(footprint(1, self.article_limit())).await
     }
 
     /// The block that follows a command, or None if it is larger than `limit`.

@@ -132,7 +132,7 @@ impl Default for Metrics {
                 "listener_turned_away_total",
                 "Clients that ran into a limit of the listener.",
                 "reason",
-                &["connections", "login", "rounds", "rate"],
+                &["connections", "login", "rounds", "rate", "memory"],
             ),
             articles: new.counters(
                 "articles_total",

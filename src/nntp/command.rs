@@ -2,13 +2,13 @@
 //!
 //! Arguments are typed values that cannot hold white space, so untrusted text cannot inject a command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::framing::Framing;
-use super::{Listing, NntpError, Reader, escaped};
+use super::{Listing, NntpError, Reader, Spooled, escaped};
 use crate::memory::Draw;
 use crate::protocol::{BlobId, GroupId, MAX_ARTICLE, MessageId};
 
@@ -17,7 +17,7 @@ const STATUS_LINE: usize = 4096;
 const READER_HEADERS: usize = 1024;
 const ARTICLE_BLOCK: usize = MAX_ARTICLE + READER_HEADERS;
 /// The largest blob: 4 MiB, and 40 bytes more when encrypted (UN-RFC 0027 §3).
-pub const LARGEST_BLOB: usize = (4 << 20) + 40;
+const LARGEST_BLOB: usize = (4 << 20) + 40;
 
 /// One command with its block, ready to be written.
 #[derive(Clone)]
@@ -36,7 +36,7 @@ pub(super) enum Shape {
     Nothing,
     Block { code: u16, limit: usize },
     Manifests { count: usize },
-    Blob,
+    Blob { spill_to: PathBuf },
     Listing { spill_to: PathBuf },
 }
 
@@ -80,9 +80,9 @@ impl Command {
         }
     }
 
-    /// `BLOB` (UN-RFC 0027 §6.4).
-    pub fn blob(id: &BlobId) -> Self {
-        Self { shape: Shape::Blob, ..Self::new("BLOB", id) }
+    /// `BLOB` (UN-RFC 0027 §6.4). A large blob goes to a temporary file in `spill_to`.
+    pub fn blob(id: &BlobId, spill_to: &Path) -> Self {
+        Self { shape: Shape::Blob { spill_to: spill_to.into() }, ..Self::new("BLOB", id) }
     }
 
     /// Appends a block to the command.
@@ -139,8 +139,10 @@ pub struct Reply {
     command: &'static str,
     line: Bytes,
     pub code: u16,
-    /// The block or blob, if the reply has one.
+    /// The block, if the reply has one.
     pub body: Bytes,
+    /// The content of a 226.
+    pub blob: Option<Box<Spooled>>,
     /// The replies inside a 296, one per group.
     pub parts: Vec<Reply>,
     /// The Message-IDs of a 230.
@@ -238,8 +240,10 @@ impl Expectation {
                 }
             }
             (Shape::Manifests { .. }, 296) => return Err(reply.unexpected()),
-            (Shape::Blob, 226) => match reply.word(0).parse() {
-                Ok(size @ ..=LARGEST_BLOB) => reply.body = reader.bytes(size).await?,
+            (Shape::Blob { spill_to }, 226) => match reply.word(0).parse() {
+                Ok(size @ ..=LARGEST_BLOB) => {
+                    reply.blob = Some(Spooled::receive(reader, size, spill_to).await?.into())
+                }
                 _ => return Err(NntpError::TooLarge(LARGEST_BLOB)),
             },
             (Shape::Listing { spill_to }, 230) => {

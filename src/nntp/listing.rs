@@ -1,22 +1,21 @@
 //! `NEWNEWS` answers of any length.
 //!
-//! The answer is read off the connection at once, so that articles can be asked for on the same one. Past a
-//! megabyte it waits in a temporary file.
+//! The answer is read off the connection at once, so that articles can be asked for on the same one. A long
+//! one waits in a temporary file.
 
-use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::Path;
-use std::sync::Arc;
 
 use chrono::{DateTime, NaiveDateTime};
 use futures::Stream;
 use tempfile::SpooledTempFile;
 
 use super::framing::lines;
+use super::spooled::{Spooled, spool_error};
 use super::{NntpError, Reader};
 use crate::protocol::{MessageId, Timestamp};
 use crate::runtime::blocking;
 
-const IN_MEMORY: usize = 1 << 20;
 /// This holds about 24 million Message-IDs.
 const LARGEST: usize = 1 << 30;
 /// Bytes read back at a time: some 1,400 Message-IDs.
@@ -26,7 +25,7 @@ pub struct Listing(SpooledTempFile);
 
 impl Listing {
     pub(super) async fn receive(reader: &mut Reader, spill_to: &Path) -> Result<Self, NntpError> {
-        let mut file = tempfile::spooled_tempfile_in(IN_MEMORY, spill_to);
+        let mut spooled = Spooled::new(spill_to);
         let mut size = 0;
         loop {
             let piece = reader.piece().await?;
@@ -34,16 +33,9 @@ impl Listing {
             if size > LARGEST {
                 return Err(NntpError::TooLarge(LARGEST));
             }
-            let written = blocking(move || {
-                file.write_all(&piece.lines)?;
-                if piece.is_last {
-                    file.rewind()?;
-                }
-                Ok(file)
-            });
-            file = written.await.map_err(spool_error)?;
+            spooled = spooled.append(piece.lines).await?;
             if piece.is_last {
-                return Ok(Self(file));
+                return blocking(|| spooled.0.rewind().map(|()| Self(spooled.0))).await.map_err(spool_error);
             }
         }
     }
@@ -59,10 +51,6 @@ impl Listing {
             })
         })
     }
-}
-
-fn spool_error(error: io::Error) -> NntpError {
-    NntpError::TempFile(Arc::new(error))
 }
 
 /// Writes a time as `DATE` and `NEWNEWS` have it, with `between` between day and time of day.

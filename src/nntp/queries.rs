@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::framing::lines;
-use super::{Answers, Command, Link, Listing, Lost, NntpError, Reply, format_time};
+use super::{Answers, Command, Link, Listing, Lost, NntpError, Reply, Spooled, format_time};
 use crate::memory::Draw;
 use crate::protocol::{Article, BlobId, GroupId, MessageId, Timestamp, Wildmat, strip_reader_headers};
 use crate::reconcile::wire;
@@ -24,7 +24,7 @@ type Held<'a> = dyn Fn(&GroupId) -> Option<MessageId> + Sync + 'a;
 
 /// The answer to `BLOB` (UN-RFC 0027 §6.4).
 pub enum BlobReply {
-    Content(Bytes),
+    Content(Box<Spooled>),
     /// The server is fetching the blob itself.
     Later,
     Unknown,
@@ -32,9 +32,9 @@ pub enum BlobReply {
 
 impl From<Reply> for BlobReply {
     fn from(reply: Reply) -> Self {
-        match reply.code {
-            226 => Self::Content(reply.body),
-            436 => Self::Later,
+        match (reply.code, reply.blob) {
+            (_, Some(content)) => Self::Content(content),
+            (436, _) => Self::Later,
             _ => Self::Unknown,
         }
     }
@@ -127,12 +127,12 @@ impl Link {
     }
 
     /// `BLOB`. The content is unchecked.
-    pub async fn blob(&self, id: &BlobId) -> Result<BlobReply, NntpError> {
-        Ok(self.one(Command::blob(id)).await?.into())
+    pub async fn blob(&self, id: &BlobId, spill_to: &Path) -> Result<BlobReply, NntpError> {
+        Ok(self.one(Command::blob(id, spill_to)).await?.into())
     }
 
     /// Where each blob stands at a node. `BLOBPOST` with a size of 0 tells most of that without any transfer.
-    pub async fn blob_states(&self, ids: &[&BlobId]) -> Result<Vec<BlobState>, NntpError> {
+    pub async fn blob_states(&self, ids: &[&BlobId], spill_to: &Path) -> Result<Vec<BlobState>, NntpError> {
         let probe = |id: &&BlobId| Command::new("BLOBPOST", format_args!("{id} 0"));
         let read = |reply: Reply| match (reply.code, reply.word(0)) {
             (245, _) => BlobState::Held,
@@ -143,7 +143,7 @@ impl Link {
         let mut states: Vec<_> = probed.into_iter().map(read).collect();
         let (unclear, commands): (Vec<_>, Vec<_>) = (states.iter_mut().zip(ids))
             .filter(|(state, _)| **state == BlobState::Lacking)
-            .map(|(state, id)| (state, Command::blob(id)))
+            .map(|(state, id)| (state, Command::blob(id, spill_to)))
             .unzip();
         for (state, reply) in unclear.into_iter().zip(self.all(&commands).await?) {
             *state = match reply.into() {

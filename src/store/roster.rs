@@ -19,6 +19,11 @@ impl Slot {
         format!("peer/{}", self.0)
     }
 
+    /// The store key of the `groups` with which the peer was last configured.
+    pub fn groups_name(&self) -> String {
+        format!("groups/{}", self.0)
+    }
+
     /// The store key of home's completeness against the peer.
     pub fn completeness_name(&self) -> String {
         format!("completeness/{}", self.0)
@@ -106,6 +111,7 @@ impl Roster {
                 }
                 self.store.remove(&member.slot.record_name())?;
                 self.store.remove(&member.slot.completeness_name())?;
+                self.store.remove(&member.slot.groups_name())?;
                 // The slot is freed last, so that a crash leaves no state for a new peer to inherit.
                 self.store.write(|| Ok(self.tree.remove(&member.slot.0)?))?;
             }

@@ -138,3 +138,16 @@ fn widening_accept_or_pull_makes_up_for_old_articles() {
         pair.assert_in_step();
     }
 }
+
+#[test]
+fn a_peer_gets_the_old_state_soon_after_its_groups_have_widened() {
+    let (mut pair, manifests) = (Pair::start(), profiles(0..20));
+    pair.home.load(&manifests);
+    pair.engine.peer(pair.bob.as_peer().set("groups", "")).sync();
+    pair.bob.assert_lacks(&manifests);
+
+    let five_minutes_later = instep::runtime::Clock::system().now() + 301;
+    let _engine = crate::clocked::Clocked::start_at(pair.engine.peer(pair.bob.as_peer()), five_minutes_later);
+
+    eventually("bob has all", || pair.bob.count(&manifests) == manifests.len());
+}

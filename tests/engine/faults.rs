@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::pair::Pair;
-use crate::support::{Answer, Author, Reply, Request, ScriptedPeer, eventually, profiles};
+use crate::support::{Answer, Author, Peer, Reply, Request, ScriptedPeer, eventually, profiles};
 
 /// Runs one pass against a peer that follows `script`, which must fail with `error`, and one against the
 /// sound peer.
@@ -295,8 +295,34 @@ fn articles_for_which_the_ledger_has_no_room_are_listed_again_and_none_is_lost()
 
     let report = pair.engine.failing_sync();
     assert!(report.peer("bob").error.as_ref().unwrap().contains("limits.remembered"), "{report:?}");
-    pair.bob.backdate_arrivals(3);
     pair.engine.peer(pair.bob.as_peer()).sync();
 
     pair.home.assert_has(&posts);
+}
+
+#[test]
+fn silent_peers_who_hold_all_the_memory_do_not_stop_another() {
+    let mut pair = Pair::start();
+    let (author, group) = (Author::new(1), Author::new(1).chat_group("chat").sign());
+    pair.home.load([&group]);
+    pair.bob.load([&group]);
+    let silent = ScriptedPeer::new(pair.bob.address(), |request, _| match request.verb() {
+        "NEWNEWS" => {
+            let ids = (0..500).map(|_| format!("<{}@nowhere.test>\r\n", rand::random::<u64>()));
+            Answer::Reply(Reply::block("230 list follows", ids.collect::<String>()))
+        }
+        "ARTICLE" => Answer::Silence,
+        _ => Answer::Relay,
+    });
+    for number in 0..30 {
+        pair.engine.peer(Peer::new(&format!("silent{number}"), silent.address()).set("groups", ""));
+    }
+    let daemon = pair.engine.set("limits.memory", "16 MiB").set("limits.timeout_seconds", 600).daemon();
+    eventually("every silent peer has been asked", || silent.commands.count("ARTICLE") >= 30);
+    daemon.wait_for_metric("instep_memory_drawn_bytes", &[("share", "transfers")], |bytes| bytes > 8e6);
+
+    let post = author.post(&group, "Anybody there?");
+    pair.home.post(&post);
+
+    eventually("bob has the post", || pair.bob.has(&post));
 }

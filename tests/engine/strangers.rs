@@ -169,3 +169,24 @@ fn clients_who_fall_silent_inside_a_request_do_not_close_the_repair_endpoint() {
 
     assert!(answer.starts_with("HTTP/1.0 200"), "{answer}");
 }
+
+#[test]
+fn strangers_who_do_not_read_their_files_hold_up_nobody_elses() {
+    let (mut pair, group) = (
+        Pair::start_with(|pair| _ = pair.home.carry_files()),
+        Author::new(1).group("pictures").with_files().sign(),
+    );
+    pair.home.post(&group);
+    let request = format!("BLOB {}", pair.home.post_files(&group, 0..1, 1_000_000)[0].1.id);
+    let daemon =
+        pair.engine.listen().set("limits.memory", "16 MiB").set("limits.timeout_seconds", 600).daemon();
+    daemon.wait_until_ready();
+    let stall = |_| {
+        let mut socket = pair.engine.stranger().into_socket();
+        socket.write_all(format!("{request}\r\n").repeat(20).as_bytes()).map(|()| socket).unwrap()
+    };
+    let _stalled: Vec<_> = (0..12).map(stall).collect();
+    daemon.wait_for_metric("instep_blobs_total", &[("source", "home")], |asked| asked >= 24.0);
+
+    assert_eq!(pair.engine.stranger().command(&request).expect(226).data().len(), 1_000_000);
+}

@@ -9,13 +9,14 @@ use crate::actors::context::Context;
 use crate::actors::failure::Failure;
 use crate::actors::peer::{Peer, Peers};
 use crate::protocol::{Article, GroupId, Kind, MessageId};
-use crate::store::StoreError;
+use crate::rules::Reason;
+use crate::store::{Direction, StoreError, try_filter};
 
-/// Records which group each of the peer's articles waits for. Blocks.
-pub(super) fn record(peer: &Peer, awaited: Vec<(GroupId, MessageId)>) -> Result<(), StoreError> {
-    if peer.inbound_room().contains(&false) {
-        return Ok(());
-    }
+/// Records which group each of the peer's articles waits for, as far as its ledger has room. Blocks.
+pub(super) fn record(peer: &Peer, mut awaited: Vec<(GroupId, MessageId)>) -> Result<(), StoreError> {
+    let mut room = peer.room(Direction::In);
+    awaited =
+        try_filter(awaited, |(_, id)| Ok(peer.inbound.get(id)?.is_some() || room.take(Reason::Deferred)))?;
     let records: Vec<_> = awaited.into_iter().map(|(group, id)| (group, peer.slot.clone(), id)).collect();
     peer.context.tables.awaiting.insert(&records, &peer.context.clock.now())
 }

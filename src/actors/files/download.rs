@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::wants::Answer;
 use crate::actors::peer::Peer;
 use crate::actors::window::Window;
-use crate::nntp::{BlobReply, Endpoint, Link, Mode, NntpError};
+use crate::nntp::{BlobReply, Endpoint, Link, Mode, NntpError, Spooled};
 use crate::protocol::{Blob, BlobId};
 use crate::runtime::blocking;
 use crate::store::FileSpool;
@@ -40,15 +40,17 @@ impl Downloader {
     }
 
     pub async fn download(&self, Blob { id, size }: Blob) -> Result<Answer, NntpError> {
-        let mut slot = self.window.slot_for_file(size).await;
-        let Some(reply) = self.failed.run_until_cancelled(self.link.blob(&id)).await else {
-            return Ok(Answer::Failed);
+        let (mut slot, spill_to) = (self.window.slot_for_file(size), self.peer.context.store.directory());
+        let reply = match self.failed.run_until_cancelled(self.link.blob(&id, spill_to)).await {
+            Some(Err(NntpError::TempFile(error))) => return Ok(not_stored(&id, error)),
+            Some(reply) => reply,
+            None => return Ok(Answer::Failed),
         };
         let peer = self.peer.clone();
         Ok(match reply.inspect_err(|_| self.failed.cancel())? {
             BlobReply::Content(content) => {
-                slot.holds([content.len()]);
-                blocking(move || check_and_store(&peer, &id, &content)).await
+                slot.holds([size]);
+                blocking(move || check_and_store(&peer, &id, *content)).await
             }
             BlobReply::Later => Answer::Later,
             BlobReply::Unknown => Answer::Lacks,
@@ -57,13 +59,21 @@ impl Downloader {
 }
 
 /// Blocks.
-fn check_and_store(peer: &Peer, id: &BlobId, content: &[u8]) -> Answer {
-    if BlobId::of(content) != *id {
+fn check_and_store(peer: &Peer, id: &BlobId, content: Spooled) -> Answer {
+    let content = match content.into_bytes() {
+        Ok(content) => content,
+        Err(error) => return not_stored(id, error),
+    };
+    if BlobId::of(&content) != *id {
         peer.metrics.errors["protocol"].inc();
         tracing::warn!(peer = peer.config.name, file = %id, "it sent other bytes than the file's");
         return Answer::Lacks;
     }
-    let stored = FileSpool(&peer.context.store).put_file(id, content);
-    let stored = stored.inspect_err(|error| tracing::warn!(file = %id, "not stored: {error}"));
-    stored.map_or(Answer::NotStored, |()| Answer::Fetched(content.len()))
+    let stored = FileSpool(&peer.context.store).put_file(id, &content);
+    stored.map_or_else(|error| not_stored(id, error), |()| Answer::Fetched(content.len()))
+}
+
+fn not_stored(id: &BlobId, error: impl std::fmt::Display) -> Answer {
+    tracing::warn!(file = %id, "not stored: {error}");
+    Answer::NotStored
 }

@@ -9,7 +9,7 @@ use super::looking::{Finding, look};
 use super::wants::Stage;
 use crate::actors::failure::Failure;
 use crate::memory::Account;
-use crate::nntp::{BlobReply, BlobState, LARGEST_BLOB};
+use crate::nntp::BlobState;
 use crate::protocol::{BlobId, MessageId};
 use crate::rules::outbound::is_public_manifest;
 use crate::runtime::blocking;
@@ -27,20 +27,23 @@ pub(crate) enum BlobAnswer {
         content: Bytes,
         is_free: bool,
     },
+    /// Home has it, and is to be asked on the client's behalf.
+    AtHome,
     Later,
     Unknown,
 }
 
 impl Files {
-    /// Answers from home, or with a file that home is collecting. With `may_fetch`, the peers are asked for that.
+    /// Answers with a file that home is collecting. With `may_fetch`, the peers are asked for that.
     ///
-    /// The content draws on `account`. Home never waits for that, since it asks only for files that it lacks.
+    /// The content draws on `account`, but never waits for it, since home itself may be asking.
     pub async fn blob(&self, id: &BlobId, may_fetch: bool, account: &Account) -> Result<BlobAnswer, Failure> {
-        let reply = self.blob_at_home(id, account).await?;
-        let (answer, source) = match reply {
-            BlobReply::Content(content) => (BlobAnswer::Content { content, is_free: false }, "home"),
-            BlobReply::Unknown => (BlobAnswer::Unknown, "none"),
-            BlobReply::Later => match tokio::time::timeout(LONGEST_HOLD, self.supply(id, may_fetch)).await {
+        let (answer, source) = match self.state_at_home(id).await? {
+            BlobState::Held => (BlobAnswer::AtHome, "home"),
+            BlobState::Refused | BlobState::Lacking => (BlobAnswer::Unknown, "none"),
+            BlobState::Collecting => match tokio::time::timeout(LONGEST_HOLD, self.supply(id, may_fetch))
+                .await
+            {
                 Ok(Ok(BlobAnswer::Content { is_free: false, .. })) if account.spare() == 0 => {
                     (BlobAnswer::Later, "none")
                 }
@@ -54,22 +57,9 @@ impl Files {
         Ok(answer)
     }
 
-    async fn blob_at_home(&self, id: &BlobId, account: &Account) -> Result<BlobReply, Failure> {
-        let Some(server) = self.context.home.server() else { return Ok(BlobReply::Unknown) };
-        let draw = match server.blob_states(&[id]).await?[..] {
-            [BlobState::Held] => account.draw(LARGEST_BLOB).await,
-            [BlobState::Collecting] => return Ok(BlobReply::Later),
-            _ => return Ok(BlobReply::Unknown),
-        };
-        Ok(match server.blob(id).await? {
-            BlobReply::Content(content) => BlobReply::Content(draw.hold(content)),
-            reply => reply,
-        })
-    }
-
     async fn supply(&self, id: &BlobId, may_fetch: bool) -> Result<BlobAnswer, Failure> {
         let mut articles = self.articles_with(id).await?;
-        if articles.is_empty() && !self.is_refused(id).await? {
+        if articles.is_empty() {
             self.find_article(id).await?;
             articles = self.articles_with(id).await?;
         }
@@ -98,9 +88,9 @@ impl Files {
             .await
     }
 
-    async fn is_refused(&self, id: &BlobId) -> Result<bool, Failure> {
-        let Some(server) = self.context.home.server() else { return Ok(false) };
-        Ok(server.blob_states(&[id]).await? == [BlobState::Refused])
+    async fn state_at_home(&self, id: &BlobId) -> Result<BlobState, Failure> {
+        let Some(server) = self.context.home.server() else { return Ok(BlobState::Lacking) };
+        Ok(server.blob_states(&[id]).await?.pop().unwrap_or(BlobState::Lacking))
     }
 
     async fn find_article(&self, id: &BlobId) -> Result<(), Failure> {

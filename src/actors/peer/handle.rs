@@ -40,10 +40,20 @@ pub(crate) struct StoredPeer {
 }
 
 impl StoredPeer {
-    pub fn open(store: &Store, slot: Slot) -> Result<Self, StoreError> {
+    pub fn open(store: &Store, slot: Slot, config: &PeerConfig) -> Result<Self, StoreError> {
         let ledgers =
             [Ledger::open(store, &slot, Direction::In)?, Ledger::open(store, &slot, Direction::Out)?];
-        let record = store.get(&slot.record_name())?.unwrap_or_default();
+        let record: Record = store.get(&slot.record_name())?.unwrap_or_default();
+        let (before, groups) = (store.get::<String>(&slot.groups_name())?, config.groups.to_string());
+        if before.as_ref() != Some(&groups) {
+            // Only a reconciliation finds what the old `groups` has kept back, so one is made due.
+            let reconciles =
+                config.is_pulled() && record.schedule.last_reconciled.is_some() && !record.schedule.pull_only;
+            if before.is_some() && config.is_fed() && reconciles {
+                ledgers[Direction::Out as usize].set_overflowed(true)?;
+            }
+            store.put(&slot.groups_name(), &groups)?;
+        }
         Ok(Self { slot, ledgers, record })
     }
 }
@@ -250,10 +260,6 @@ impl Peer {
                 Direction::Out => Some(entry.reopened(now)),
             };
             self.on_disk(move |peer| peer.ledger(direction).revise(revise)).await?;
-            // What the old `groups` excluded as a whole has no entries, so a reconciliation must find it.
-            if direction == Direction::Out && self.gets_state() && self.can_rely_on_reconciling(now) {
-                self.on_disk(|peer| peer.outbound.set_overflowed(true)).await?;
-            }
         }
         self.note(Event::AdoptedTerms(direction, Sha256::digest(terms).into())).await;
         if direction == Direction::Out {

@@ -30,6 +30,24 @@ pub(crate) enum Batch {
     CutShort,
 }
 
+/// The new entries that a ledger has room for.
+pub(crate) struct Room {
+    undecided: u64,
+    any: u64,
+}
+
+impl Room {
+    /// Takes the room for one entry. Returns whether there was any.
+    pub fn take(&mut self, reason: Reason) -> bool {
+        let undecided = u64::from(reason.is_undecided());
+        let fits = self.any > 0 && self.undecided >= undecided;
+        if fits {
+            (self.any, self.undecided) = (self.any - 1, self.undecided - undecided);
+        }
+        fits
+    }
+}
+
 impl Peer {
     pub(crate) fn queue(&self, entries: impl IntoIterator<Item = Entry>) -> Result<(), StoreError> {
         let mut entries = entries.into_iter().map(|entry| (entry.id.clone(), entry)).peekable();
@@ -55,13 +73,18 @@ impl Peer {
         Ok(())
     }
 
-    /// Whether the inbound ledger may get more undecided entries, and more of any kind. A peer could otherwise fill
-    /// the disk, by listing articles that it does not have.
-    pub(crate) fn inbound_room(&self) -> [bool; 2] {
-        let (counts, limit) = (self.inbound.totals().counts, self.context.config.limits.remembered.get());
+    /// How many more entries a ledger may get. A peer could otherwise fill the disk, by listing articles that it does
+    /// not have.
+    pub(crate) fn room(&self, direction: Direction) -> Room {
+        let limit =
+            if direction == Direction::In { self.context.config.limits.remembered.get() } else { u64::MAX };
+        let (counts, items) =
+            (self.ledger(direction).totals().counts, self.context.home.index().read().len());
         let undecided = counts.iter().filter(|(reason, _)| reason.is_undecided()).map(|(_, count)| count);
-        let items = self.context.home.index().read().len() as u64;
-        [undecided.sum::<u64>() < limit, counts.values().sum::<u64>() < limit.saturating_add(items)]
+        Room {
+            undecided: limit.saturating_sub(undecided.sum()),
+            any: limit.saturating_add(items as u64).saturating_sub(counts.values().sum()),
+        }
     }
 
     /// Counts each try, and gives its article the entry that follows from it.
@@ -82,7 +105,7 @@ impl Peer {
         if tries.iter().any(|tried| tried.outcome == Outcome::Accepted) {
             ledger.note_crossing(now)?;
         }
-        let [room_to_wait, room_at_all] = self.inbound_room().map(|room| room || direction == Direction::Out);
+        let mut room = self.room(direction);
         let mut failures = ServerFailures::default();
         // The fetch actor has written the entry of a held article, and may have settled it by now.
         let tries = tries.into_iter().filter(|tried| tried.outcome != Outcome::Declined(Reason::AwaitsFiles));
@@ -97,13 +120,13 @@ impl Peer {
             entry.difference = difference.or(entry.difference.take());
             let (reason_before, entry) = (entry.reason(), entry.after_try(reason, now, last_success(reason)));
             let reason = if reason.is_server_failure() { entry.reason() } else { reason };
-            if reason == Reason::SetAside && reason_before != reason {
+            let is_kept = !is_new || room.take(reason);
+            if is_kept && reason == Reason::SetAside && reason_before != reason {
                 tracing::warn!(peer = self.config.name, article = %entry.id, direction = direction.label(), "{reason}");
             }
             self.metrics.count(direction, Outcome::Declined(reason));
             failures.peer += usize::from(reason == Reason::PeerFailed);
             failures.home += usize::from(reason == Reason::HomeFailed);
-            let is_kept = !is_new || (room_at_all && (room_to_wait || !reason.is_undecided()));
             failures.lacked_room |= !is_kept && entry.due().is_some();
             is_kept.then_some(entry)
         })?;

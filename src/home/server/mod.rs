@@ -18,8 +18,8 @@ use super::{ArticleStore, GroupState, HomeError, Ids, Rounds, RoundsError, Taken
 use crate::config::{Config, Keys, ServerConfig};
 use crate::memory::{Draw, footprint};
 use crate::nntp::{
-    Answers, BlobReply, BlobState, Command, Credentials, Endpoint, Link, Lost, Mode, NntpError, Reply,
-    Trusted, parse_time,
+    Answers, BlobState, Command, Credentials, Endpoint, Link, Lost, Mode, NntpError, Reply, Trusted,
+    parse_time,
 };
 use crate::protocol::{
     Article, BlobId, GroupId, KeyBound, Kind, MAX_ARTICLE, MessageId, Network, Refusal, Timestamp, Wildmat,
@@ -159,12 +159,8 @@ impl NewsServer {
         Ok(self.reader().await?.groups().await?)
     }
 
-    pub async fn blob(&self, id: &BlobId) -> Result<BlobReply, HomeError> {
-        Ok(self.reader().await?.blob(id).await?)
-    }
-
     pub async fn blob_states(&self, ids: &[&BlobId]) -> Result<Vec<BlobState>, HomeError> {
-        Ok(self.reader().await?.blob_states(ids).await?)
+        Ok(self.reader().await?.blob_states(ids, self.store.directory()).await?)
     }
 
     /// Whether the server stores each article now. Unlike [`ArticleStore::knows`], that ends with a cancel.

@@ -4,9 +4,10 @@ use futures::FutureExt;
 
 use super::replies;
 use crate::home::{HomeError, NewsServer};
+use crate::listener::admission::NEWNEWS_COST;
 use crate::listener::relayed::{Form, Relayed};
 use crate::listener::session::{End, Session};
-use crate::listener::{reading, state};
+use crate::listener::state;
 use crate::nntp::Connection;
 use crate::nntp::framing::Framing;
 use crate::protocol::GroupId;
@@ -47,7 +48,7 @@ impl Session {
             match &form {
                 Form::Manifests => asked_for.extend(self.pass_on_lookup(&mut bytes).await?),
                 Form::Group(group) | Form::ListGroup(group) => asked_for.extend(group.clone()),
-                Form::NewNews(..) => self.charge(reading::NEWNEWS_COST).await,
+                Form::NewNews(..) => self.charge(NEWNEWS_COST).await,
                 _ => {}
             }
             if matches!(form, Form::ListGroup(_)) {

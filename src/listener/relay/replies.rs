@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use bytes::Bytes;
 
+use crate::listener::admission::blob_cost;
 use crate::listener::relayed::Form;
 use crate::listener::session::{End, Session};
 use crate::nntp::Reader;
@@ -80,6 +81,7 @@ impl Session {
                 }
             }
             (b"226", _) => {
+                self.charge(blob_cost(status.number())).await;
                 for start in (0..status.number()).step_by(BLOB_PIECE) {
                     let piece = home
                         .bytes(BLOB_PIECE.min(status.number() - start))
