@@ -17,8 +17,12 @@ pub fn run() {
 
     let authors = Author::ripened(0..RIPENED_IDENTITIES);
     let dependent = authors.iter().flat_map(|author| {
-        [author.profile().aged(100), author.inbox().aged(200), author.key_bound("feed", "channel")]
-            .map(|it| it.sign())
+        [
+            author.profile().aged(100),
+            author.inbox().aged(200),
+            author.key_bound("feed", "channel").set("view", "feed"),
+        ]
+        .map(|it| it.sign())
     });
     let ripened: Vec<_> = authors.iter().map(Author::ripe_manifest).chain(dependent).collect();
     compare("manifests, one in four a ripe@", &ripened, |node| {

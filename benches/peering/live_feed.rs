@@ -17,7 +17,7 @@ const TUNED_INNFEED: &str =
 
 pub fn beside_inn() {
     for (shape, size, count) in [
-        (Some(FAST_LINK), 500_000, 300),
+        (Some(FAST_LINK), 500_000, 600),
         (Some(FAST_LINK), 1800, 40_000),
         (None, 1800, 40_000),
         (None, 500_000, 1000),
@@ -84,7 +84,7 @@ fn feed_rate<T>(
 
 pub fn beside_a_node() {
     let (author, group) = (Author::new(1), Author::new(1).chat_group("chat").sign());
-    let post = |number| author.post(&group, &prose(number as u64, 20_000, "\n"));
+    let post = |number| author.post(&group, &prose(number as u64, 20_000, " "));
     let posts = in_parallel(0..2000, post);
     let bytes = posts[1..].iter().map(|post| post.bytes.len()).sum::<usize>() as f64;
     let (seconds, _) = burst(2, &group, &posts);

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
 
-use crate::fixtures::{MAX_AGE_DAYS, PASSWORD, Seed, generate, mirror};
+use crate::fixtures::{PASSWORD, Seed, generate, mirror};
 use crate::support::{Article, Author, Client, Daemon, Engine, Link, Peer, in_parallel, prose};
 use crate::{SLOW_LINK, best_of, share_of, timed};
 
@@ -93,7 +93,7 @@ fn pulled(address: std::net::SocketAddr, count: usize) -> f64 {
 pub fn ripened() {
     let authors = Author::ripened(0..2000);
     let of_author = |author: &Author| {
-        let feed = author.key_bound("feed", "channel");
+        let feed = author.key_bound("feed", "channel").set("view", "feed");
         [author.ripe_manifest(), author.profile().sign(), author.inbox().sign(), feed.sign()]
     };
     let manifests: Vec<_> = authors.iter().flat_map(of_author).collect();
@@ -114,7 +114,7 @@ pub fn compression() {
         let (author, about) = (Author::new(number), serde_json::json!({ "v": 1, "about": about }));
         let manifest =
             if number.is_multiple_of(2) { author.profile().set("profile", about) } else { author.inbox() };
-        manifest.aged((number % u32::from(MAX_AGE_DAYS)).into()).sign()
+        manifest.aged((number % 300).into()).sign()
     };
     let manifests = in_parallel(0..120_000, profile);
     let (_daemon, seed, _) = pushed(&manifests);
