@@ -158,7 +158,7 @@ def overview() -> Rows:
             ),
             graph(
                 "Memory",
-                "Resident memory, which grows with the index, and what work under way holds of `limits.memory`.",
+                "Resident memory, which grows with the index, and what is in use of `limits.memory`.",
                 "bytes",
                 (each, f"process_resident_memory_bytes{{{ENGINE}}}"),
                 ("{{instance}} {{share}}", engine("memory_drawn_bytes")),

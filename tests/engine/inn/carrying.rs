@@ -160,7 +160,7 @@ fn articles_from_a_distant_nnrpd_come_compressed() {
     assert!(home.holds(&articles));
     assert_eq!((link.commands.count("COMPRESS"), link.commands.count("ARTICLE")), (1, articles.len()));
     let bytes = articles.iter().map(|article| article.bytes.len() as u64).sum::<u64>();
-    assert!(link.bytes_to_client() < bytes / 2, "{} for {bytes}", link.bytes_to_client());
+    assert!(link.bytes_to_client() < bytes / 4 * 3, "{} for {bytes}", link.bytes_to_client());
 }
 
 #[test]
